@@ -1,0 +1,3 @@
+from stream_tpp.cli.main import main
+
+main()

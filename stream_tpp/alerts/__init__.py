@@ -1,0 +1,1 @@
+"""From a model's surprise to scores that can be trusted."""

@@ -1,0 +1,92 @@
+"""The commands. Each imports its work only when it runs, so that `--help` is instant."""
+
+import logging
+import sys
+
+import click
+
+from stream_tpp.cli.options import (
+    DemoOptions,
+    ForecastOptions,
+    ModelOptions,
+    RunOptions,
+    SendOptions,
+    ViewOptions,
+)
+from stream_tpp.cli.settings import command
+from stream_tpp.cli.terminal import start_logging
+from stream_tpp.engine.options import EngineOptions, ResultOptions
+from stream_tpp.errors import InputError, TransportError
+from stream_tpp.events.options import EventOptions
+from stream_tpp.transport.kafka.options import GroupOptions
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="stream-tpp")
+def app() -> None:
+    """Next-event forecasts and anomaly scores for streams of events. Try: stream-tpp demo"""
+
+
+@command(app)
+def demo(options: DemoOptions) -> None:
+    """Show the whole product on a simulated market."""
+    from stream_tpp.cli.demo import demonstrate
+
+    demonstrate(options)
+
+
+@command(app, click.Argument(["source"]))
+def run(
+    source: str,
+    options: RunOptions,
+    events: EventOptions,
+    results: ResultOptions,
+    model: ModelOptions,
+    engine: EngineOptions,
+    group: GroupOptions,
+) -> None:
+    """Score, learn and forecast, event by event.
+
+    A SOURCE or DEST is a .csv, .jsonl or .parquet file, - for JSON Lines on a standard stream, or
+    kafka://HOST:PORT/TOPIC.
+    """
+    from stream_tpp.cli.run import Run
+
+    Run(source, options, events, results, model, engine, group).start()
+
+
+@command(app, click.Argument(["file"]), click.Argument(["topic"], metavar="kafka://HOST:PORT/TOPIC"))
+def send(file: str, topic: str, options: SendOptions, events: EventOptions) -> None:
+    """Replay a file into a topic: in time order, as JSON, keyed by --key."""
+    from stream_tpp.cli.send import send_file
+
+    send_file(file, topic, options, events)
+
+
+@command(app, click.Argument(["model"]))
+def forecast(model: str, view: ViewOptions, options: ForecastOptions) -> None:
+    """Say what a saved MODEL expects next."""
+    from stream_tpp.cli.views import forecast_command
+
+    forecast_command(model, view, options)
+
+
+@command(app, click.Argument(["model"]))
+def inspect(model: str, view: ViewOptions) -> None:
+    """Show a saved MODEL's settings, baselines, influence and time scales."""
+    from stream_tpp.cli.views import inspect_command
+
+    inspect_command(model, view)
+
+
+def main() -> None:
+    start_logging()
+    log = logging.getLogger(__name__)
+    try:
+        app(prog_name="stream-tpp")
+    except InputError as error:
+        log.error("%s", error)
+        sys.exit(2)
+    except (TransportError, OSError) as error:
+        log.error("%s", error)
+        sys.exit(1)

@@ -1,0 +1,149 @@
+"""`forecast` and `inspect`: a model's outlook and parameters, for people or as JSON."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+from stream_tpp.cli.narration import counted
+from stream_tpp.cli.options import ForecastOptions, ViewOptions
+from stream_tpp.cli.terminal import printable
+from stream_tpp.engine import snapshot
+from stream_tpp.engine.description import busiest_keys, describe, known_row
+from stream_tpp.engine.engine import Engine
+from stream_tpp.engine.forecast import Forecast
+from stream_tpp.engine.labels import Label
+from stream_tpp.errors import InputError
+from stream_tpp.events.durations import seconds, written
+
+_SHOWN_MARKS = 10
+
+
+def forecast_command(model: str, view: ViewOptions, options: ForecastOptions) -> None:
+    engine = snapshot.load(Path(model))
+    report = outlook(engine, _chosen_key(engine, view.key), options)
+    if view.json:
+        _print_json(report)
+    else:
+        show_outlook(report)
+
+
+def inspect_command(model: str, view: ViewOptions) -> None:
+    report = describe(snapshot.load(Path(model)), view.key)
+    if view.json:
+        _print_json(report)
+    else:
+        show_description(report)
+
+
+def _chosen_key(engine: Engine, key: Label) -> Label:
+    keys = engine.core.keys
+    if key is not None:
+        known_row(engine, key)
+    elif len(keys.in_order) == 1:
+        return keys.in_order[0]
+    elif keys.in_order and None not in keys.numbers:
+        some = ", ".join(map(str, busiest_keys(engine)[:5]))
+        raise InputError(f"The model has {len(keys.in_order):,} keys. Choose one with --key: {some}.")
+    return key
+
+
+def outlook(engine: Engine, key: Label, options: ForecastOptions) -> dict[str, Any]:
+    forecast = Forecast(engine, key, options.at)
+    chances = forecast.mark_probabilities
+    likeliest = max(chances, key=lambda mark: chances[mark])
+    report = {"key": key, "at": forecast.at}
+    report |= {f"wait_q{percent:02}": forecast.quantile(percent / 100) for percent in (5, 50, 95)}
+    report["wait_mean"] = forecast.mean()
+    if options.horizon is not None:
+        report["horizon"] = seconds(options.horizon, "--horizon")
+        report["probability_within"] = forecast.probability_within(options.horizon)
+        report["expected_count"] = forecast.expected_count(options.horizon)
+    return report | {
+        "next_mark": likeliest,
+        "next_mark_probability": chances[likeliest],
+        "mark_probabilities": {mark or "": chance for mark, chance in chances.items()},
+        "intensities": {mark or "": rate for mark, rate in forecast.intensities.items()},
+    }
+
+
+def show_outlook(report: dict[str, Any]) -> None:
+    console = _console()
+    whose = "" if report["key"] is None else f" of {printable(report['key'])}"
+    low, middle, high = (written(report[f"wait_q{percent}"]) for percent in ("05", "50", "95"))
+    console.print(f"As of {report['at']}, the next event{whose} is due in {middle} (90%: {low} to {high}).")
+    if "horizon" in report:
+        console.print(
+            f"Within {written(report['horizon'])}: {report['expected_count']:,.2f} events expected, "
+            f"and a {report['probability_within']:.1%} chance of at least one."
+        )
+    chances = report["mark_probabilities"]
+    table = _table("mark", "comes next", "intensity now")
+    for mark in sorted(chances, key=chances.get, reverse=True)[:_SHOWN_MARKS]:
+        table.add_row(_name(mark), f"{chances[mark]:.1%}", _rate(report["intensities"][mark]))
+    console.print(table)
+
+
+def show_description(report: dict[str, Any]) -> None:
+    console = _console()
+    marks = report["marks"]
+    settings = ", ".join(f"{k}={v}" for k, v in report["settings"].items() if v is not None)
+    console.print(f"Model {report['model']} ({settings})")
+    console.print(f"{counted(report['events'], 'event')}, {counted(report['keys'], 'key')}, {counted(len(marks), 'mark')}.")
+    if not marks or math.isnan(report["decays"][0]):
+        return
+    tick = written(report["resolution"]) if report["resolution"] else "finer than any gap"
+    console.print(f"From {report['first']} to {report['until']}, resolution {tick}.")
+    if report["keys"] > 1:
+        whose = "all keys, weighted by their events" if report["key"] is None else printable(report["key"])
+        console.print(f"Parameters of {whose}.")
+    show_influence(report)
+    if report["tie_probability"] >= 0.001:
+        console.print(f"{report['tie_probability']:.1%} of new times get a second event.")
+
+
+def show_influence(report: dict[str, Any]) -> None:
+    console, marks = _console(), report["marks"]
+    adjacency = np.array(report["adjacency"])
+    shown = np.sort(np.argsort(-adjacency.sum(axis=0) - adjacency.sum(axis=1))[:_SHOWN_MARKS])
+    table = _table("mark", "baseline", *(f"per {_name(marks[source])}" for source in shown))
+    for target in shown:
+        influences = (f"{adjacency[target, source]:.2f}" for source in shown)
+        table.add_row(_name(marks[target]), _rate(report["baseline"][target]), *influences)
+    console.print(table)
+    if len(marks) > len(shown):
+        console.print(f"These are the {len(shown)} most connected marks; --json has all.")
+    scales = sorted(zip(report["decays"], report["decay_shares"], strict=True), reverse=True)
+    listed = ", ".join(f"{written(1 / decay)} ({share:.0%})" for decay, share in scales if share >= 0.02)
+    console.print(f"Branching ratio {report['branching_ratio']:.2f}. Influence lasts {listed}.")
+
+
+def _console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=False, width=None if Console().is_terminal else 200)
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table(first, box=None, padding=(0, 0, 0, 2))
+    for heading in others:
+        table.add_column(heading, justify="right")
+    return table
+
+
+def _name(mark: Label) -> str:
+    return printable(mark)[:40] if mark else "event"
+
+
+def _rate(per_second: float) -> str:
+    for unit, span in (("s", 1), ("h", 3600), ("d", 86_400)):
+        if per_second * span >= 0.1:
+            return f"{per_second * span:.3g}/{unit}"
+    return f"{per_second * 86_400 * 365.25:.3g}/y"
+
+
+def _print_json(report: dict[str, Any]) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(report)))

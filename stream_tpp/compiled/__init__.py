@@ -1,0 +1,1 @@
+"""What every kernel is built from: JIT options, SIMD lanes and state tables."""

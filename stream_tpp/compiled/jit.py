@@ -1,0 +1,100 @@
+"""The JIT options, in one place, and the three kinds of compiled function."""
+
+import functools
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.experimental import structref
+from numba.extending import overload, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No fast-math: NaN and infinity keep their meaning, and sums keep their order.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+# Kernels allocate nothing, so they can do without reference counts, which cost more than the sums.
+_KERNEL_OPTIONS = _OPTIONS | {"_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """A step that only compiled code calls. It may not allocate."""
+    return cast(Function, register_jitable(**_KERNEL_OPTIONS)(function))
+
+
+def generic(declaration: Function) -> Function:
+    """A kernel that is chosen, at compile time, by the NamedTuple class of its first argument.
+
+    Passing kernels as arguments would do the same, but numba cannot cache that.
+    """
+    dispatcher = functools.singledispatch(declaration)
+
+    @overload(dispatcher, jit_options=_KERNEL_OPTIONS, strict=False)
+    def choose(*arguments: Any) -> Any:
+        return dispatcher.dispatch(arguments[0].instance_class)
+
+    return cast(Function, dispatcher)
+
+
+def implements(declaration: Any, owner: type) -> Callable[[Function], Function]:
+    """Make a kernel the version of a `generic` for one class."""
+    return lambda function: kernel(declaration.register(owner, function))
+
+
+def entry(function: Function) -> Function:
+    """A compiled function that Python calls. It is cached on disk where that is possible."""
+    folder = cache_folder()
+    # numba reads this setting as it decorates, so other users of numba keep their own.
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
+    try:
+        options = _OPTIONS | {"cache": folder is not None, "no_cfunc_wrapper": True}
+        return cast(Function, numba.njit(**options)(function))
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def is_cached(function: Callable[..., Any]) -> bool:
+    """Whether an entry has been compiled before, so that its first call will be quick."""
+    folder = cache_folder()
+    return folder is not None and any(folder.rglob(f"*.{function.__name__}-*.nbc"))
+
+
+@functools.cache
+def cache_folder() -> Path | None:
+    """Named after all kernel sources, since numba misses edits to a callee in another file."""
+    digest = hashlib.sha256(numba.__version__.encode())
+    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
+        source = path.read_bytes()
+        if path.parent.name == "compiled" or b"stream_tpp.compiled" in source:
+            digest.update(source)
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("stream-tpp")
+    folder = Path(root, f"kernels-{digest.hexdigest()[:16]}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder
+
+
+@structref.register
+class _BoxType(numba.types.StructRef):
+    pass
+
+
+class Box(structref.StructRefProxy):
+    """State behind one pointer, so that a call from Python need not unpack every array."""
+
+    content: Any
+
+
+structref.define_proxy(Box, _BoxType, ["content"])
+
+
+@entry
+def box(content: Any) -> Box:
+    return Box(content)

@@ -1,0 +1,1 @@
+"""One partition's pipeline, and its snapshot."""

@@ -1,0 +1,127 @@
+"""One partition's pipeline: ordered events in; results and rejections out."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from stream_tpp.engine.core import Core, Events, Wanted
+from stream_tpp.engine.keys import JUST_LOADED, count_every_silence
+from stream_tpp.engine.labels import Coded
+from stream_tpp.engine.options import EngineOptions, ResultOptions
+from stream_tpp.engine.results import result_frame
+from stream_tpp.engine.step import ALREADY_SEEN, TOO_MANY_MARKS
+from stream_tpp.errors import InputError
+from stream_tpp.events.batch import ID, REST, VALUE, Batch, Cause, joined, reasons_at, rejections
+from stream_tpp.events.clock import Clock, Time
+from stream_tpp.events.duplicates import RecentIds
+from stream_tpp.events.durations import seconds
+from stream_tpp.models.protocol import Model
+
+REASONS = {
+    ALREADY_SEEN: Cause.ALREADY_SEEN.because("the loaded model has learned this key past this time"),
+    TOO_MANY_MARKS: Cause.OVER_LIMIT.because("there is no room for another mark (--max-marks)"),
+}
+_DUPLICATE = Cause.DUPLICATE.because("an event with this key and id came before")
+_NO_RESULTS = pl.DataFrame()
+
+
+@dataclass(frozen=True)
+class Output:
+    results: pl.DataFrame
+    rejected: pl.DataFrame
+    filtered: int
+
+
+class Engine:
+    """Its state is a function of its settings and its ordered events, however they are batched."""
+
+    def __init__(self, model: Model, options: EngineOptions) -> None:
+        self.core = Core(model, options)
+        self.ids = RecentIds()
+        self.timezone = "UTC"
+        self.observed_until: Time | None = None
+
+    @property
+    def now(self) -> Time:
+        """The end of observation: the latest event, or `--until`."""
+        latest = Time(float(self.core.stream.latest), float(self.core.stream.latest_rest))
+        return max(latest, self.observed_until) if self.observed_until else latest
+
+    def freeze(self, frozen: bool) -> None:
+        self.core.stream.weight = 0.0 if frozen else 1.0
+
+    def expect_overlap(self) -> None:
+        """After loading: refuse events that this state has already learned."""
+        self.core.state.keys["overlap"][1 : self.core.used.keys] = JUST_LOADED
+
+    def begin(self, clock: Clock, since: Time | None = None) -> None:
+        """Call before the first events of an input, with its clock."""
+        core = self.core
+        if core.clock is not None and (core.clock.unit, core.clock.origin) != (clock.unit, clock.origin):
+            self._move_to(clock)
+        core.clock = clock
+        if core.options.resolution is not None:
+            ticks = core.state.ticks
+            ticks["tick"] = clock.from_seconds(seconds(core.options.resolution, "resolution"))
+            ticks["declared"] = True
+        if since is not None and (core.stream.events == 0 or since > self.now):
+            self.skip_to(since)
+
+    def skip_to(self, since: Time | None) -> None:
+        """Nobody watched from now until `since`, or each key's next event: it was not a silence."""
+        self.core.stream.since, self.core.stream.since_rest = since or (math.nan, 0.0)
+        self.core.state.keys["run"] = 0
+
+    def end(self, until: Time) -> None:
+        """Observation ran to `until`, and nothing more happened."""
+        self.observed_until = max(until, self.now) if self.core.stream.events else until
+        if self.core.stream.unit > 0 and self.core.stream.weight > 0:
+            count_every_silence(self.core.state, until)
+
+    def process(self, batch: Batch, options: ResultOptions | None) -> Output:
+        """Judge and learn. Without `options` no results are made, which is several times faster."""
+        events, rejected, clock = batch.events, [batch.rejected], self.core.clock
+        if clock is None:
+            return Output(_NO_RESULTS, batch.rejected, batch.filtered)
+        if ID in events and (repeats := self.ids.repeats(events)).any():
+            reasons = reasons_at(repeats.arg_true(), _DUPLICATE, events.height)
+            rejected.append(rejections(events, reasons))
+            events = events.filter(~repeats)
+
+        wanted = Wanted()
+        if options is not None:
+            horizon = options.horizon_seconds
+            wanted = Wanted(True, options.intensities, horizon and clock.from_seconds(horizon))
+        times = events[VALUE].to_numpy(), events[REST].to_numpy()
+        work = self.core.run(Events(*times, Coded.of(events["key"]), Coded.of(events["mark"])), wanted)
+        if work.outcomes.any():
+            reasons = pl.Series(work.outcomes).replace_strict(REASONS, default=None)
+            rejected.append(rejections(events, reasons))
+        marks = self.core.marks.in_order
+        results = result_frame(events, work, clock, marks) if wanted.results else _NO_RESULTS
+        return Output(results, joined(*rejected), batch.filtered)
+
+    def _move_to(self, clock: Clock) -> None:
+        """Restate stored times, as when a model learned from dates goes on with epoch numbers."""
+        core, stream, old = self.core, self.core.stream, self.core.clock
+        assert old is not None
+        if (old.origin is None) != (clock.origin is None) and core.used.keys > 1:
+            kinds = ("plain numbers", "calendar times")
+            raise InputError(
+                f"The saved model's times are {kinds[old.origin is not None]}, but this input's are "
+                f"{kinds[clock.origin is not None]}. Give --time-origin for the plain numbers."
+            )
+        for name in ("first", "latest", "previous", "since"):
+            if not math.isnan(stream[name]):
+                time = clock.converted(Time(stream[name], stream[f"{name}_rest"]), old)
+                stream[name], stream[f"{name}_rest"] = time
+        self.observed_until = self.observed_until and clock.converted(self.observed_until, old)
+        keys = core.state.keys[1 : core.used.keys]
+        for key in keys:
+            key["time"], key["time_rest"] = clock.converted(Time(key["time"], key["time_rest"]), old)
+        stream.unit = stream.unit * old.unit / clock.unit
+        for name in ("tick", "error", "finest", "recent"):
+            core.state.ticks[name] = core.state.ticks[name] * old.unit / clock.unit
+        stream.fractional = bool(np.any(keys["time"] != np.floor(keys["time"])))

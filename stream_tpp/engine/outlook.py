@@ -1,0 +1,73 @@
+"""What one key will do next, after a given silence. Results and forecasts both come from here."""
+
+import numpy as np
+
+from stream_tpp.compiled.jit import kernel
+from stream_tpp.compiled.lanes import Lanes, lane, load, splat
+from stream_tpp.compiled.tables import Array
+from stream_tpp.engine.state import EngineState
+from stream_tpp.laws.wait import Wait, distribution, quantiles, silent_until, whole_ticks
+from stream_tpp.models.protocol import (
+    Horizon,
+    Place,
+    assess,
+    expected_count,
+    next_law,
+    next_marks,
+)
+from stream_tpp.models.ties import tie_probability, tied_mark_probability, ties_to_come
+
+# The quantiles of a result, and enough others to integrate the marks' chances over the wait.
+_NODES = np.array([0.05, 0.3, 0.5, 0.67, 0.8, 0.89, 0.95, 0.99])
+Q05, Q50, Q95 = 0, 2, 6
+
+
+@kernel
+def next_wait(state: EngineState, place: Place, silence: float) -> Wait:
+    key, unit = state.keys[place.key], state.stream[0].unit
+    tie = 0.0
+    if key.run > 0 and silence == 0:
+        tie = tie_probability(state.ties, place.profile, key.run)
+    law = next_law(state.model, place)
+    return Wait(law, unit if unit > 0 else 1.0, state.ticks[0].tick, tie, silence)
+
+
+@kernel
+def next_event(state: EngineState, place: Place, wait: Wait, probabilities: Array) -> Lanes:
+    """Write each mark's probability of coming next, and return the wait's quantiles."""
+    nodes = quantiles(wait, load(_NODES))
+    next_marks(state.model, place, wait.law, nodes, probabilities)
+    last = state.keys[place.key].last_mark
+    for mark in range(place.marks):
+        tied = tied_mark_probability(state.ties, place.profile, last, mark, place.marks)
+        probabilities[mark] += wait.tie * (tied - probabilities[mark])
+    return nodes.waits
+
+
+@kernel
+def write_intensities(state: EngineState, place: Place, wait: Wait, out: Array) -> None:
+    """Per unit of the stream's time."""
+    for mark in range(place.marks):
+        event = assess(state.model, place, wait.law, mark, wait.silence / wait.unit)
+        out[mark] = event.intensity / wait.unit
+
+
+@kernel
+def count_within(state: EngineState, place: Place, wait: Wait, span: float) -> float:
+    """The expected number of events from now to `span` ahead, ties included."""
+    key = state.keys[place.key]
+    start = silent_until(wait)
+    end = lane(whole_ticks(splat(wait.silence + span), wait.tick), 0) / wait.unit
+    apart = Wait(wait.law, wait.unit, wait.tick, 0.0, wait.silence)
+    followers = ties_to_come(state.ties, place.profile, 1)
+    horizon = Horizon(
+        start,
+        end - start,
+        wait.tick / wait.unit,
+        lane(distribution(apart, splat(wait.tick))[0], 0),
+        ties_to_come(state.ties, place.profile, key.run) if wait.tie > 0 else 0.0,
+        key.last_mark,
+        followers / (1.0 + followers),
+        state.ties,
+    )
+    return expected_count(state.model, place, horizon)

@@ -1,0 +1,146 @@
+"""An engine as data: a zip archive of one JSON header and NumPy arrays, each with its CRC-32."""
+
+import dataclasses
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+
+from stream_tpp.atomic import replacing
+from stream_tpp.compiled.tables import Array, Sizes, corner, walk
+from stream_tpp.engine.core import new_state
+from stream_tpp.engine.engine import Engine
+from stream_tpp.engine.labels import Label, Labels
+from stream_tpp.engine.options import EngineOptions
+from stream_tpp.engine.state import BLANK, EngineState
+from stream_tpp.errors import InputError
+from stream_tpp.events.clock import Clock, Time
+from stream_tpp.events.duplicates import RecentIds
+from stream_tpp.models.registry import make_model
+
+VERSION = 1
+_HEADER = "stream-tpp.json"
+_PIECE = 1 << 22
+_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, NotImplementedError)
+
+
+class _Version(msgspec.Struct):
+    version: int
+
+
+class _Header(_Version):
+    model: str
+    model_settings: dict[str, Any]
+    options: dict[str, Any]
+    clock: Clock | None
+    timezone: str
+    observed_until: tuple[float, float] | None
+    profiles: int
+    keys: list[Label]
+    marks: list[Label]
+    ids: list[str]
+
+    def sizes(self) -> Sizes:
+        return Sizes(len(self.keys) + 1, max(len(self.marks), 1), self.profiles)
+
+
+def save(engine: Engine, path: Path) -> None:
+    with replacing(path) as file:
+        write(engine, file)
+
+
+def load(path: Path) -> Engine:
+    try:
+        with path.open("rb") as file:
+            return read(file, str(path))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def write(engine: Engine, file: IO[bytes]) -> None:
+    core = engine.core
+    header = _Header(
+        version=VERSION,
+        model=core.model.name,
+        model_settings=core.model.settings(),
+        options=dataclasses.asdict(core.options),
+        clock=core.clock,
+        timezone=engine.timezone,
+        observed_until=engine.observed_until,
+        profiles=core.used.profiles,
+        keys=core.keys.in_order,
+        marks=core.marks.in_order,
+        ids=list(engine.ids.in_order),
+    )
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), msgspec.json.encode(header))
+        for name, table, array in walk(core.state):
+            if table.saved:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    used = array[corner(table.shape(header.sizes()))]
+                    np.lib.format.write_array(member, used, (1, 0), allow_pickle=False)
+
+
+def read(file: IO[bytes], name: str) -> Engine:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            text = archive.read(_HEADER)
+            if (version := msgspec.json.decode(text, type=_Version).version) > VERSION:
+                raise InputError(
+                    f"{name} was saved by a newer stream-tpp, in format {version}; this one reads "
+                    f"up to format {VERSION}. Upgrade stream-tpp to use it."
+                )
+            return _restored(msgspec.json.decode(text, type=_Header), archive)
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"{name} is not a saved model, or is damaged or cut short ({error}).") from None
+
+
+def _restored(header: _Header, archive: zipfile.ZipFile) -> Engine:
+    model = make_model(header.model, **header.model_settings)
+    engine = Engine(model, msgspec.convert(header.options, EngineOptions))
+    state = new_state(model, header.sizes())
+    for name, table, array in walk(state):
+        if table.saved:
+            with archive.open(f"{name}.npy") as member:
+                _read_into(array, member)
+    _check_indices(state, header)
+    core = engine.core
+    core.hold(state)
+    core.clock = header.clock
+    core.keys, core.marks = Labels(header.keys, reserved=BLANK + 1), Labels(header.marks)
+    engine.ids, engine.timezone = RecentIds(header.ids), header.timezone
+    engine.observed_until = header.observed_until and Time(*header.observed_until)
+    return engine
+
+
+def _read_into(array: Array, member: IO[bytes]) -> None:
+    """In pieces, since a million keys' history should not be in memory twice."""
+    np.lib.format.read_magic(member)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+    if (shape, dtype) != (array.shape, array.dtype):
+        raise ValueError(f"{member.name} has an unexpected layout")
+    target = array.reshape(-1).view(np.uint8)
+    for start in range(0, len(target), _PIECE):
+        piece = target[start : start + _PIECE]
+        piece[:] = np.frombuffer(member.read(len(piece)), np.uint8).reshape(len(piece))
+
+
+def _check_indices(state: EngineState, header: _Header) -> None:
+    """Kernels do not check bounds, so nothing that they use as an index may lie outside them."""
+    stream, sizes = state.stream[0], header.sizes()
+    limits = [
+        (state.keys["profile"], sizes.profiles),
+        (state.keys["last_mark"], sizes.marks),
+        (state.owners, sizes.keys),
+        (np.array([stream["silence_hand"], stream["eviction_hand"]]), sizes.keys),
+    ]
+    counts = (stream["keys"], stream["marks"], stream["profiles"])
+    if counts != (sizes.keys, len(header.marks), sizes.profiles) or any(
+        indices.min() < 0 or indices.max() >= limit for indices, limit in limits
+    ):
+        raise ValueError("its tables disagree with each other")

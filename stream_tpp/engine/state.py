@@ -1,0 +1,89 @@
+"""Everything that one engine knows, apart from its labels."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from stream_tpp.alerts.calibration import CALIBRATION
+from stream_tpp.compiled.jit import kernel
+from stream_tpp.compiled.tables import Array, Record, Table, record
+from stream_tpp.events.clock import Time
+from stream_tpp.events.ticks import TICKS
+from stream_tpp.models.protocol import SHARED, ModelState, Place
+from stream_tpp.models.ties import Ties
+
+BLANK = 0  # a key row that stays empty, and stands for any key not seen yet
+
+# A time is the sum of two floats, which holds both an int64 and a float64 exactly.
+STREAM = record(
+    events=np.int64,
+    gaps=np.int64,  # positive ones
+    keys=np.int64,  # rows in use, the blank one included
+    marks=np.int64,
+    profiles=np.int64,
+    admitted=np.int64,  # keys ever, evicted ones included
+    evictions=np.int64,
+    unit=np.float64,  # the model's unit of time; 0 until the first gap
+    first=np.float64,  # the earliest and the latest time
+    first_rest=np.float64,
+    latest=np.float64,
+    latest_rest=np.float64,
+    previous=np.float64,  # the time of the event that arrived last
+    previous_rest=np.float64,
+    fractional=np.bool_,  # whether any time was not a whole number
+    # Rows that are next in line for their silence to be counted, for eviction, for demotion.
+    silence_hand=np.int64,
+    eviction_hand=np.int64,
+    demotion_hand=np.int64,
+    seed=np.uint64,
+    max_keys=np.int64,
+    max_marks=np.int64,
+    weight=np.float64,  # of new evidence: 0 when frozen
+    since=np.float64,  # when observation began; NaN if not given
+    since_rest=np.float64,
+)
+
+KEY = record(
+    time=np.float64,
+    time_rest=np.float64,
+    mean_gap=np.float64,  # in the model's unit
+    serial=np.int64,
+    events=np.int64,
+    gaps=np.int64,
+    run=np.int32,  # events so far at `time`; 0 if none since observation began
+    last_mark=np.int32,
+    profile=np.uint32,
+    overlap=np.int32,  # see `keys.already_seen`
+)
+
+
+class EngineState(NamedTuple):
+    stream: Annotated[Array, Table(STREAM, 1)]
+    ticks: Annotated[Array, Table(TICKS, 1)]
+    calibration: Annotated[Array, Table(CALIBRATION, 1)]
+    keys: Annotated[Array, Table(KEY, "keys")]
+    owners: Annotated[Array, Table(np.int64, "profiles")]  # key rows; BLANK where there is none
+    by_mark: Annotated[Array, Table(np.float64, "marks", saved=False)]  # working space
+    ties: Ties
+    model: ModelState
+
+
+@kernel
+def since_last(key: Record, time: Time) -> float:
+    return float((time.value - key.time) + (time.rest - key.time_rest))
+
+
+@kernel
+def gap_before(stream: Record, key: Record, time: Time) -> float:
+    """A late event has a gap of 0. A key's first has the quiet time since observation began."""
+    if key.run > 0:
+        return max(since_last(key, time), 0.0)
+    quiet = (time.value - stream.since) + (time.rest - stream.since_rest)
+    return quiet if quiet > 0 else 0.0
+
+
+@kernel
+def place_of(state: EngineState, row: int) -> Place:
+    stream, profile = state.stream[0], state.keys[row].profile
+    # Unsigned, so that indexing needs no test for a negative number.
+    return Place(np.uint32(row), profile, stream.marks, profile == SHARED and stream.keys > 2)

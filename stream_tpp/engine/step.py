@@ -1,0 +1,240 @@
+"""The compiled loop: judge, learn and forecast, one event after another."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_tpp.alerts.calibration import learn_tail, score_of
+from stream_tpp.compiled.jit import Box, entry, kernel
+from stream_tpp.compiled.lanes import lane, splat
+from stream_tpp.compiled.tables import Array, Record, record
+from stream_tpp.engine.judging import Judgement, draw, judge, noise_at
+from stream_tpp.engine.keys import admit_key, already_seen, count_a_silence, is_full, refuses_marks, wants_profile
+from stream_tpp.engine.labels import UNKNOWN
+from stream_tpp.engine.outlook import (
+    Q05,
+    Q50,
+    Q95,
+    count_within,
+    next_event,
+    next_wait,
+    write_intensities,
+)
+from stream_tpp.events.clock import Time
+from stream_tpp.engine.state import BLANK, EngineState, gap_before, place_of, since_last
+from stream_tpp.events.ticks import observe_gap
+from stream_tpp.laws.wait import distribution
+from stream_tpp.models.protocol import BUSY, Place, add_mark, learn, remember
+from stream_tpp.models.ties import doubt_ties, learn_tie, learn_tied_mark
+
+# Why the loop hands back to Python. After NEEDS_PROFILE the event is done; otherwise not begun.
+DONE, NEEDS_UNIT, NEEDS_KEY_ROOM, NEEDS_MARK_ROOM, NEEDS_PROFILE = range(5)
+# What became of an event.
+ACCEPTED, ALREADY_SEEN, TOO_MANY_MARKS = range(3)
+
+# In the stream's unit of time. What does not exist is NaN.
+RESULT = record(
+    score=np.float64,
+    log_likelihood=np.float64,
+    gap_cdf=np.float64,
+    intensity=np.float64,
+    wait_q05=np.float64,
+    wait_q50=np.float64,
+    wait_q95=np.float64,
+    next_mark_probability=np.float64,
+    next_mark=np.int32,
+    warm=np.bool_,
+    late=np.bool_,
+)
+
+_WARM_KEY = 10
+_WARM_STREAM, _WARM_PER_MARK = 100, 10
+
+
+class Work(NamedTuple):
+    """One batch. Keys and marks are codes into the batch's own labels."""
+
+    times: Array
+    time_rests: Array
+    keys: Array
+    marks: Array
+    # By code: the engine's row or index, or UNKNOWN. The loop fills them in.
+    key_rows: Array
+    key_serials: Array  # they show whether a row has since gone to another key
+    mark_indices: Array
+    # Outputs by event. Those that are not wanted are empty.
+    outcomes: Array
+    results: Array
+    intensities: Array
+    within_horizon: Array  # probability, expected count
+    horizon: float
+
+
+@entry
+def run_events(boxed: Box, work: Work, start: int) -> tuple[int, int]:
+    """Work from `start` until the end, or until Python must help. Returns where, and why."""
+    return _run_events(boxed.content, work, start)
+
+
+@kernel
+def _run_events(state: EngineState, work: Work, start: int) -> tuple[int, int]:
+    stream = state.stream[0]
+    for event in range(start, work.times.size):
+        time = Time(work.times[event], work.time_rests[event])
+        key_code, mark_code = work.keys[event], work.marks[event]
+        row, mark = work.key_rows[key_code], work.mark_indices[mark_code]
+        if row == UNKNOWN or state.keys[row].serial != work.key_serials[key_code]:
+            row = BLANK
+        if already_seen(state.keys[row], time):
+            work.outcomes[event] = ALREADY_SEEN
+            continue
+        if mark == UNKNOWN and refuses_marks(stream):
+            work.outcomes[event] = TOO_MANY_MARKS
+            continue
+        if mark == UNKNOWN and stream.marks == state.by_mark.size:
+            return event, NEEDS_MARK_ROOM
+        if row == BLANK and stream.keys == state.keys.size and not is_full(stream):
+            return event, NEEDS_KEY_ROOM
+        if stream.unit == 0 and gap_before(stream, state.keys[row], time) > 0:
+            stream.unit = gap_before(stream, state.keys[row], time)
+            return event, NEEDS_UNIT
+
+        if row == BLANK:
+            row = work.key_rows[key_code] = admit_key(state)
+            work.key_serials[key_code] = state.keys[row].serial
+        if mark == UNKNOWN:
+            mark = work.mark_indices[mark_code] = stream.marks
+        judgement = judge(state, place_of(state, row), mark, time)
+        if work.results.size:
+            write_judgement(state, row, mark, time, judgement, work.results[event])
+        absorb(state, row, mark, time, judgement)
+        if work.results.size:
+            write_forecast(state, place_of(state, row), work, event)
+        if judgement.gap > 0 and wants_profile(state, state.keys[row]):
+            return event, NEEDS_PROFILE
+    return work.times.size, DONE
+
+
+@entry
+def learn_event(boxed: Box, row: int, mark: int, value: float, rest: float) -> tuple[int, int]:
+    """The short way for one event of a known key and mark, once the unit is set."""
+    return _learn_event(boxed.content, row, mark, Time(value, rest))
+
+
+@kernel
+def _learn_event(state: EngineState, row: int, mark: int, time: Time) -> tuple[int, int]:
+    if already_seen(state.keys[row], time):
+        return ALREADY_SEEN, DONE
+    judgement = judge(state, place_of(state, row), mark, time)
+    absorb(state, row, mark, time, judgement)
+    promote = judgement.gap > 0 and wants_profile(state, state.keys[row])
+    return ACCEPTED, NEEDS_PROFILE if promote else DONE
+
+
+@entry
+def score_event(boxed: Box, row: int, mark: int, value: float, rest: float) -> float:
+    state = boxed.content
+    judgement = judge(state, place_of(state, row), mark, Time(value, rest))
+    return score_of(state.calibration[0], judgement.tail)
+
+
+@kernel
+def absorb(state: EngineState, row: int, mark: int, time: Time, judgement: Judgement) -> None:
+    """Learn from a judged event, and make it part of its key's history."""
+    stream, key = state.stream[0], state.keys[row]
+    place, tied = place_of(state, row), judgement.gap == 0
+    if key.run > 0:
+        learn_tail(state.calibration[0], judgement.tail, stream.weight)
+        learn_tie(state.ties, place.profile, key.run, tied, stream.weight)
+        if tied:
+            learn_tied_mark(state.ties, place.profile, key.last_mark, mark, stream.weight)
+    if not tied:
+        gap = judgement.gap / stream.unit
+        learn(state.model, place, mark, judgement.event, gap, stream.weight)
+        stream.gaps += 1
+        key.gaps += 1
+        key.mean_gap += (gap - key.mean_gap) / min(key.gaps, BUSY)
+    if mark == stream.marks:
+        for profile in range(stream.profiles):
+            add_mark(state.model, profile, mark)
+        stream.marks += 1
+    remember(state.model, place, mark)
+
+    if key.run == 0 or not tied:
+        key.time, key.time_rest = time
+        key.run = 0
+    key.run += 1
+    key.events += 1
+    key.overlap = 0
+    key.last_mark = mark
+    advance_clock(state, time)
+    if place.pooled and stream.unit > 0 and stream.weight > 0:
+        count_a_silence(state, time)
+
+
+@kernel
+def advance_clock(state: EngineState, time: Time) -> None:
+    stream = state.stream[0]
+    if stream.events == 0 or (time.value - stream.first) + (time.rest - stream.first_rest) < 0:
+        stream.first, stream.first_rest = time
+    if stream.events == 0 or (time.value - stream.latest) + (time.rest - stream.latest_rest) > 0:
+        stream.latest, stream.latest_rest = time
+    stream.fractional |= time.value != np.floor(time.value)
+    gap = abs((time.value - stream.previous) + (time.rest - stream.previous_rest))
+    if stream.events > 0 and gap > 0 and observe_gap(state.ticks[0], gap, noise_at(stream, time)):
+        doubt_ties(state.ties)
+    stream.previous, stream.previous_rest = time
+    stream.events += 1
+
+
+@kernel
+def write_judgement(
+    state: EngineState, row: int, mark: int, time: Time, judgement: Judgement, result: Record
+) -> None:
+    stream, key, ticks = state.stream[0], state.keys[row], state.ticks[0]
+    event, tie = judgement.event, judgement.tie
+    result.score = score_of(state.calibration[0], judgement.tail)
+    rate = event.intensity if mark < stream.marks else judgement.mark_probability * event.hazard
+    result.intensity = rate / stream.unit if stream.unit > 0 else math.nan
+    result.late = key.run > 0 and since_last(key, time) < 0
+    settled = stream.gaps >= _WARM_STREAM + _WARM_PER_MARK * stream.marks
+    result.warm = settled and key.events >= _WARM_KEY
+    if key.run == 0:
+        result.log_likelihood = result.gap_cdf = math.nan
+    elif judgement.gap == 0:
+        width = ticks.tick if ticks.tick > 0 else ticks.finest
+        density = tie * judgement.mark_probability / width if width > 0 else math.nan
+        result.log_likelihood = math.log(density)
+        result.gap_cdf = tie * draw(stream, key)
+    else:
+        density = event.hazard / stream.unit
+        if judgement.width > 0:
+            density = -math.expm1(judgement.shortest - judgement.longest) / judgement.width
+        density *= (1.0 - tie) * judgement.mark_probability
+        result.log_likelihood = math.log(density) - judgement.shortest
+        result.gap_cdf = tie - (1.0 - tie) * math.expm1(-event.cumulative)
+
+
+@kernel
+def write_forecast(state: EngineState, place: Place, work: Work, event: int) -> None:
+    result, probabilities = work.results[event], state.by_mark
+    wait = next_wait(state, place, 0.0)
+    # Until there has been a gap, no span of time can be named.
+    known = 1.0 if state.stream[0].unit > 0 else math.nan
+    waits = next_event(state, place, wait, probabilities) * known
+    result.wait_q05, result.wait_q50, result.wait_q95 = (
+        lane(waits, Q05),
+        lane(waits, Q50),
+        lane(waits, Q95),
+    )
+    likeliest = 0
+    for mark in range(place.marks):
+        likeliest = mark if probabilities[mark] > probabilities[likeliest] else likeliest
+    result.next_mark = likeliest
+    result.next_mark_probability = min(probabilities[likeliest], 1.0)
+    if work.intensities.size and known == 1:
+        write_intensities(state, place, wait, work.intensities[event])
+    if work.within_horizon.size:
+        work.within_horizon[event, 0] = lane(distribution(wait, splat(work.horizon))[0], 0) * known
+        work.within_horizon[event, 1] = count_within(state, place, wait, work.horizon) * known

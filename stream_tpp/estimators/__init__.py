@@ -1,0 +1,1 @@
+"""The river classes: thin wrappers over one engine."""

@@ -1,0 +1,178 @@
+"""What every stream-tpp estimator does, whichever model is inside."""
+
+import abc
+import io
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+from river import base
+
+from stream_tpp.engine import snapshot
+from stream_tpp.engine.description import describe
+from stream_tpp.engine.engine import REASONS, Engine, Output
+from stream_tpp.engine.forecast import Forecast
+from stream_tpp.engine.labels import Label
+from stream_tpp.engine.options import ResultOptions
+from stream_tpp.errors import InputError
+from stream_tpp.estimators.frames import column_names, like, to_polars
+from stream_tpp.events.batch import NO_REJECTIONS
+from stream_tpp.events.clock import Time
+from stream_tpp.events.decoder import LABEL_JOINER, Decoder, label_of
+from stream_tpp.events.durations import Duration, seconds
+from stream_tpp.events.messages import field_of
+from stream_tpp.events.options import EventOptions, Fields
+from stream_tpp.events.tables import table_records
+from stream_tpp.events.times import TimeReader
+
+FieldNames = str | Sequence[str] | None
+
+
+class PointProcess(base.AnomalyDetector):
+    """Subclasses keep their constructor's arguments, as river requires, and then call `_start`."""
+
+    def _start(self, engine: Engine, options: EventOptions) -> None:
+        self._engine = engine
+        self._decoder = Decoder(options, engine.core.clock)
+        self._rows = int(engine.core.stream.events)
+        self._begun = False
+        self._rejected = NO_REJECTIONS
+        self._fields = options.time_fields, options.key_fields, options.mark_fields
+        engine.timezone = options.timezone
+
+    @classmethod
+    @abc.abstractmethod
+    def _arguments_of(cls, engine: Engine) -> dict[str, Any]:
+        """The constructor arguments that a saved engine fixes."""
+
+    def learn_one(self, x: dict[Any, Any]) -> None:
+        time, key, mark = self._read(x, self._decoder.times)
+        if not self._begun:
+            self._begin()
+        self._rows += 1
+        if outcome := self._engine.core.learn(time, key, mark):
+            warnings.warn(f"An event was not learned. {REASONS[outcome]}.", stacklevel=2)
+
+    def score_one(self, x: dict[Any, Any]) -> float:
+        """Minus log10 of the event's calibrated tail probability. Changes nothing."""
+        if self._begun:
+            return self._engine.core.score(*self._read(x, self._decoder.times))
+        clock = self._engine.core.clock
+        reader = TimeReader(self._decoder.options, clock)
+        time, key, mark = self._read(x, reader)
+        if clock is None or reader.clock is None:
+            return 0.0
+        return self._engine.core.score(clock.converted(time, reader.clock), key, mark)
+
+    def learn_many(self, frame: Any) -> None:
+        """The same as `learn_one` for each row, in order."""
+        self._process(frame, None)
+
+    def process_many(
+        self, frame: Any, *, horizon: Duration | None = None, intensities: bool = False
+    ) -> Any:
+        """Score, learn from and forecast after each row. Returns the results, in a like frame."""
+        options = ResultOptions(duration_text(horizon, "horizon"), intensities)
+        return like(self._process(frame, options).results, frame)
+
+    def forecast(self, key: Any = None, at: Any = None) -> Forecast:
+        """The law of a key's next event, if none has come by `at` (default: the latest event)."""
+        return Forecast(self._engine, label_of(key), at)
+
+    def describe(self, key: Any = None) -> dict[str, Any]:
+        """Settings and parameters, of one key or of all: what `stream-tpp inspect --json` prints."""
+        return describe(self._engine, label_of(key))
+
+    @property
+    def marks(self) -> list[Label]:
+        """The marks' labels, as text, in the order of their first appearance."""
+        return list(self._engine.core.marks.in_order)
+
+    @property
+    def rejected(self) -> pl.DataFrame:
+        """The rows that the last `learn_many` or `process_many` set aside, with the reasons."""
+        return self._rejected
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `load`, and the command's `--load`, can read."""
+        snapshot.save(self._engine, Path(path))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **reading: Any) -> Self:
+        """Carry on from a saved file. `reading` names the fields, as in the constructor."""
+        engine = snapshot.load(Path(path))
+        model = cls(**{"timezone": engine.timezone} | cls._arguments_of(engine) | reading)
+        engine.freeze(False)
+        engine.expect_overlap()
+        model._start(engine, model._decoder.options)
+        return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        saved = io.BytesIO()
+        snapshot.write(self._engine, saved)
+        return vars(self) | {"_engine": saved.getvalue()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _engine=snapshot.read(io.BytesIO(state["_engine"]), "The pickle"))
+
+    def _begin(self) -> None:
+        if (clock := self._decoder.times.clock) is not None:
+            self._engine.begin(clock, self._decoder.window[0])
+            self._begun = True
+
+    def _process(self, frame: Any, options: ResultOptions | None) -> Output:
+        decoder = self._decoder
+        records = table_records(to_polars(frame, decoder.wanted_fields), self._rows)
+        decoder.require_fields([*column_names(frame), *records.fields], "The frame")
+        batch = decoder.decode(records)
+        if batch.rejected.height:
+            offset, reason, _ = batch.rejected.row(0)
+            raise InputError(
+                f"Nothing was learned: {batch.rejected.height} of the rows cannot be read. "
+                f"The first is row {offset - self._rows}: {reason}."
+            )
+        if not self._begun:
+            self._begin()
+        output = self._engine.process(batch, options)
+        self._rows += records.position.height
+        self._rejected = output.rejected
+        if count := output.rejected.height:
+            reason = output.rejected["reason"][0]
+            warnings.warn(f"{count} rows were not learned; see `rejected`. {reason}.", stacklevel=3)
+        return output
+
+    def _read(self, x: dict[Any, Any], reader: TimeReader) -> tuple[Time, Label, Label]:
+        times, keys, marks = self._fields
+        options = self._decoder.options
+        if len(times) == 1:
+            written = field_of(x, times[0])
+        else:
+            written = " ".join(str(field_of(x, name)) for name in times)
+        if written is None:
+            self._decoder.require_fields([str(name) for name in x], "The event", "field")
+        key, mark = _label(x, keys, bool(options.key)), _label(x, marks, bool(options.mark))
+        return reader.read_one(written), key, mark
+
+
+def _label(x: dict[Any, Any], fields: Fields, required: bool) -> Label:
+    if len(fields) == 1:
+        label = label_of(field_of(x, fields[0]))
+    else:
+        parts = [label_of(field_of(x, name)) for name in fields]
+        label = None if None in parts else LABEL_JOINER.join(map(str, parts))
+    if label is None and required:
+        raise InputError(f"The event's {' or '.join(fields)} is empty or absent.")
+    return label
+
+
+def fields(names: FieldNames) -> Fields:
+    return () if names is None else (names,) if isinstance(names, str) else tuple(names)
+
+
+def duration_text(duration: Duration | None, setting: str) -> str | None:
+    if duration is None or isinstance(duration, str):
+        return duration
+    return f"{seconds(duration, setting)!r}s"

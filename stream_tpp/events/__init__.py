@@ -1,0 +1,1 @@
+"""From bytes to a batch of columns: fields, times, decoding and ordering."""

@@ -1,0 +1,100 @@
+"""JSON messages as records. Each is parsed alone, so a bad one cannot shift its neighbours."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from stream_tpp.events.batch import JSON_VALUE, Cause, Records, reasons_at
+from stream_tpp.events.decoder import Decoder
+
+Message = bytes | None
+LONGEST_MESSAGE = 1 << 20
+
+_parse = msgspec.json.Decoder(dict[str, Any]).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def message_records(messages: Sequence[Message], position: pl.DataFrame, decoder: Decoder) -> Records:
+    objects, faults = _parsed(messages)
+    values = {name: _field(objects, name) for name in decoder.wanted_fields}
+    fields = {name: _texts(column) for name, column in values.items()}
+    copies = {name: _json_values(values[name], fields[name]) for name in decoder.options.keep}
+    return Records(position, fields, pl.Series(messages, dtype=pl.Binary), faults, copies)
+
+
+def field_names(messages: Sequence[Message]) -> list[str]:
+    """Every field that any of the messages has, nested ones as `a.b`."""
+
+    def names(parent: dict[str, Any], prefix: str) -> Iterator[str]:
+        for name, value in parent.items():
+            yield prefix + name
+            if isinstance(value, dict):
+                yield from names(value, f"{prefix}{name}.")
+
+    return list(dict.fromkeys(name for each in _parsed(messages)[0] for name in names(each, "")))
+
+
+def _parsed(messages: Sequence[Any]) -> tuple[list[dict[str, Any]], pl.Series | None]:
+    objects: list[dict[str, Any]] = []
+    faults: dict[int, str] = {}
+    remaining = iter(messages)
+    if max(map(len, filter(None, messages)), default=0) > LONGEST_MESSAGE:
+        remaining = (None if len(each or b"") > LONGEST_MESSAGE else each for each in messages)
+    while len(objects) < len(messages):
+        try:
+            objects.extend(map(_parse, remaining))  # keeps what it parsed before a failure
+        except (msgspec.DecodeError, UnicodeDecodeError, TypeError, RecursionError) as error:
+            faults[len(objects)] = _fault(messages[len(objects)], error)
+            objects.append({})
+    if not faults:
+        return objects, None
+    return objects, reasons_at(list(faults), list(faults.values()), len(messages))
+
+
+def _fault(message: Message, error: Exception) -> str:
+    if message is None:
+        return Cause.MALFORMED.because("the message is a tombstone")
+    if len(message) > LONGEST_MESSAGE:
+        return Cause.OVER_LIMIT.because(f"the message exceeds {LONGEST_MESSAGE:,} bytes")
+    if not message.strip():
+        return Cause.MALFORMED.because("the message is empty")
+    if isinstance(error, RecursionError):
+        return Cause.OVER_LIMIT.because("the JSON is nested too deeply")
+    if isinstance(error, UnicodeDecodeError):
+        return Cause.MALFORMED.because("the text is not UTF-8")
+    return Cause.MALFORMED.because(f"not one JSON object ({error})")
+
+
+def _field(objects: list[dict[str, Any]], name: str) -> list[Any]:
+    if "." not in name:
+        return [each.get(name) for each in objects]
+    return [field_of(each, name) for each in objects]
+
+
+def field_of(parent: dict[str, Any], name: str) -> Any:
+    """`a.b` reaches into `a`, unless there is a field of that very name."""
+    if name in parent:
+        return parent[name]
+    head, _, rest = name.partition(".")
+    child = parent.get(head)
+    return field_of(child, rest) if isinstance(child, dict) else None
+
+
+def _texts(values: list[Any]) -> pl.Series:
+    """All as text, so that a value's meaning does not depend on the others in its batch."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {str}:
+        return pl.Series(values, dtype=pl.String)
+    if kinds <= {int, float}:
+        listed = _encode(values).decode()[1:-1]
+        texts = pl.Series([listed]).str.split(",")[0]
+        return texts.set(texts == "null", None)
+    written = [each if each is None or isinstance(each, str) else _encode(each).decode() for each in values]
+    return pl.Series(written, dtype=pl.String)
+
+
+def _json_values(values: list[Any], texts: pl.Series) -> pl.Series:
+    encoded = pl.Series([_encode(each) for each in values], dtype=pl.Binary).cast(pl.String)
+    return pl.DataFrame({"text": texts, "json": encoded}).to_struct().cast(JSON_VALUE)

@@ -1,0 +1,26 @@
+"""Rows of a table as records."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from stream_tpp.events.batch import Records
+
+
+def offsets(first: int, count: int) -> pl.DataFrame:
+    return pl.DataFrame({"offset": np.arange(first, first + count)})
+
+
+def flat_columns(table: pl.DataFrame, prefix: str = "") -> Iterator[pl.Series]:
+    """Every column, and the fields of structs as `a.b`."""
+    for column in table.get_columns():
+        yield column.alias(prefix + column.name)
+        if column.dtype == pl.Struct:
+            yield from flat_columns(column.struct.unnest(), f"{prefix}{column.name}.")
+
+
+def table_records(table: pl.DataFrame, first: int, faults: pl.Series | None = None) -> Records:
+    fields = {column.name: column for column in flat_columns(table)}
+    printable = table.drop(name for name, kind in table.schema.items() if kind == pl.Binary)
+    return Records(offsets(first, table.height), fields, printable.to_struct(), faults)

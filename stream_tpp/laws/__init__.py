@@ -1,0 +1,1 @@
+"""The law of the next event: survival and quantiles. Knows no model."""

@@ -1,0 +1,49 @@
+"""What a model must say about the wait for the next event, and how that is inverted.
+
+A law is a NamedTuple of parameters with one kernel, `hazards`. Its waits are in the model's own
+unit of time, on a continuous clock; `wait.py` adds ties, ticks and the user's unit.
+"""
+
+from typing import Any, TypeAlias
+
+from stream_tpp.compiled.elementary import exp, log
+from stream_tpp.compiled.jit import generic, kernel
+from stream_tpp.compiled.lanes import Lanes, at_least, at_most, if_less, splat, sqrt, total
+
+Law: TypeAlias = Any
+
+_LARGEST_LOG_STEP = 5.0
+_LAST_LOG_STEP = 1e-4  # Newton's method squares the error, so this leaves about 1e-8
+_NEVER = 1e150
+
+
+@generic
+def hazards(law: Law, waits: Lanes) -> tuple[Lanes, Lanes]:
+    """The cumulative hazard and the hazard at eight waits since the last event."""
+    raise NotImplementedError
+
+
+@kernel
+def invert(law: Law, after: float, levels: Lanes) -> Lanes:
+    """How long beyond `after` the cumulative hazard takes to grow by each of the positive levels.
+
+    Newton's method on logarithmic axes, where laws that span many time scales are nearly straight,
+    inside a bracket that it falls back on halving.
+    """
+    before, rates = hazards(law, splat(after))
+    noise = 1e-15 * before
+    waits = levels / rates
+    low, high = splat(0.0), splat(_NEVER)
+    for _ in range(100):
+        cumulative, rates = hazards(law, after + waits)
+        grown = at_least(cumulative - before, 1e-6 * levels)
+        low = if_less(grown, levels, waits, low)
+        high = if_less(grown, levels, high, waits)
+        step = log(levels / grown) * (grown / (waits * rates))
+        step = at_most(at_least(step, -_LARGEST_LOG_STEP), _LARGEST_LOG_STEP)
+        step = if_less((grown - levels) * (grown - levels), noise * noise, 0.0, step)
+        proposal = waits * exp(step)
+        if total(step * step) < _LAST_LOG_STEP**2:
+            return proposal
+        waits = if_less((proposal - low) * (high - proposal), 0.0, sqrt(low * high), proposal)
+    return waits

@@ -1,0 +1,98 @@
+"""The wait for the next event as the stream's clock shows it.
+
+With probability `tie` the next event shares the last one's time. Otherwise the model's law draws a
+continuous wait, which the clock rounds up to a whole number of ticks.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_tpp.compiled.elementary import decay, log1p
+from stream_tpp.compiled.jit import kernel
+from stream_tpp.compiled.lanes import Lanes, at_least, floor, if_less, lane, load, splat
+from stream_tpp.laws.law import Law, hazards, invert
+
+_ROUNDING = 1e-6  # of a tick: forgives the error of times that are decimal fractions
+_TICK_EDGES = np.array([1.0, 0, 0, 0, 0, 0, 0, 0])
+
+
+class Wait(NamedTuple):
+    """Spans are in the stream's unit."""
+
+    law: Law
+    unit: float  # the law's unit of time
+    tick: float  # 0 on a continuous clock
+    tie: float
+    silence: float  # how long ago the last event was; waits count from now
+
+
+class Quantiles(NamedTuple):
+    waits: Lanes
+    # The same points on the continuous law: how long after `start`, and at what cumulative hazard.
+    start: float
+    offsets: Lanes
+    levels: Lanes
+
+
+class Tick(NamedTuple):
+    """The tick in which a gap ends, on the continuous law."""
+
+    drawn: float  # a wait within it, in the law's unit
+    shortest: float  # the cumulative hazard at its start
+    longest: float  # and at its end
+
+
+@kernel
+def whole_ticks(spans: Lanes, tick: float) -> Lanes:
+    return floor(spans / tick + _ROUNDING) * tick if tick > 0 else spans
+
+
+@kernel
+def silent_until(wait: Wait) -> float:
+    """The point on the continuous law that the silence is known to have reached."""
+    return lane(whole_ticks(splat(wait.silence), wait.tick), 0) / wait.unit
+
+
+@kernel
+def distribution(wait: Wait, spans: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The CDF, survival and density at eight waits from now. On ticks, density is per tick's width."""
+    before, _ = hazards(wait.law, splat(silent_until(wait)))
+    ends = whole_ticks(wait.silence + spans, wait.tick)
+    cumulative, rates = hazards(wait.law, ends / wait.unit)
+    kept, spent = decay(at_least(cumulative - before, 0.0))
+    density = kept * rates / wait.unit
+    if wait.tick > 0:
+        earlier, _ = hazards(wait.law, at_least(ends - wait.tick, 0.0) / wait.unit)
+        earlier = at_least(earlier, before)
+        density = decay(earlier - before)[0] * decay(cumulative - earlier)[1] / wait.tick
+    apart = 1.0 - wait.tie
+    density *= apart
+    if wait.tick > 0 and wait.tie > 0:
+        density = if_less(ends, wait.tick / 2, wait.tie / wait.tick, density)
+    return wait.tie + apart * spent, apart * kept, density
+
+
+@kernel
+def quantiles(wait: Wait, probabilities: Lanes) -> Quantiles:
+    """For eight probabilities below 1."""
+    beyond_ties = (probabilities - wait.tie) / (1.0 - wait.tie)
+    levels = -log1p(-at_least(beyond_ties, 1e-12))
+    start = silent_until(wait)
+    offsets = invert(wait.law, start, levels)
+    waits = offsets * wait.unit
+    if wait.tick > 0:
+        ticks = -floor(-offsets / (wait.tick / wait.unit))
+        waits = ticks * wait.tick - (wait.silence - whole_ticks(splat(wait.silence), wait.tick))
+    return Quantiles(if_less(0.0, beyond_ties, waits, 0.0), start, offsets, levels)
+
+
+@kernel
+def draw_within(law: Law, end: float, width: float, uniform: float) -> Tick:
+    """Draw the continuous wait, given that it lay in the tick before `end`. In the law's unit."""
+    edges = at_least(end - width * load(_TICK_EDGES), 0.0)
+    cumulative, _ = hazards(law, edges)
+    start, shortest, longest = lane(edges, 0), lane(cumulative, 0), lane(cumulative, 1)
+    level = max(-math.log1p(uniform * math.expm1(shortest - longest)), 1e-300)
+    return Tick(min(start + lane(invert(law, start, splat(level)), 0), end), shortest, longest)

@@ -1,0 +1,1 @@
+"""The models, each behind the protocol of `protocol.py`. They know no I/O."""

@@ -1,0 +1,1 @@
+"""The multivariate Hawkes process, learned by stochastic EM."""

@@ -1,0 +1,102 @@
+"""The Hawkes model's settings, and its rare work in Python."""
+
+import math
+from collections.abc import Iterable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from stream_tpp.compiled.lanes import LANES
+from stream_tpp.compiled.tables import Record, Sizes, allocate
+from stream_tpp.errors import InputError
+from stream_tpp.models.hawkes import forecasts, learning  # noqa: F401  they register their kernels
+from stream_tpp.laws.decaying import background_rate
+from stream_tpp.models.hawkes.intensity import key_background
+from stream_tpp.models.hawkes.state import HawkesState
+from stream_tpp.models.hawkes.upkeep import shown_background, step_size
+from stream_tpp.models.protocol import BUSY, SHARED, Place, Summary
+
+_INHERITED_AGE = 2048  # a key like the others need not relearn at a newborn's pace
+_ALIKE = 3.0  # the ratio of mean gaps within which a key keeps the shared time scales
+
+
+class HawkesModel:
+    name = "hawkes"
+
+    def __init__(self, decays: Iterable[float] | None = None, memory: int | None = None) -> None:
+        self.decays = None if decays is None else _checked_decays(decays)
+        if not (memory is None or (isinstance(memory, Real) and 10 <= memory < 2**63)):
+            raise InputError(f"memory must be a number of events, 10 or more, not {memory!r}.")
+        self.memory = None if memory is None else int(memory)
+
+    def settings(self) -> dict[str, Any]:
+        return {"decays": self.decays, "memory": self.memory}
+
+    def allocate(self, sizes: Sizes) -> HawkesState:
+        state: HawkesState = allocate(HawkesState, sizes)
+        profile = state.profiles[SHARED]
+        profile["terms"] = LANES if self.decays is None else len(self.decays)
+        profile["width"] = 2 ** math.ceil(math.log2(profile["terms"]))
+        profile["in_use"] = np.arange(LANES) % profile["width"] < profile["terms"]
+        profile["fixed_decays"] = self.decays is not None
+        profile["decays"] = np.geomspace(0.01, 10.0, LANES)
+        profile["memory"] = self.memory or 0
+        profile["step"] = profile["background_blame"] = 0.5
+        profile["likeness"] = 2.0
+        for name in ("weight", "background_exposure", "short_gap", "mean_gap"):
+            profile[name] = 1.0
+        return state
+
+    def set_unit(self, state: HawkesState, seconds: float) -> None:
+        if self.decays is not None:
+            one_mark = np.resize(self.decays, state.profiles["width"][SHARED])
+            state.profiles["decays"] = np.resize(one_mark, LANES) * seconds
+
+    def specialise(self, state: HawkesState, place: Place) -> None:
+        profile: Record = state.profiles.view(np.recarray)[place.profile]
+        key = state.keys.view(np.recarray)[place.key]
+        alike = all(1 / _ALIKE < key[name] / profile[name] < _ALIKE for name in ("short_gap", "mean_gap"))
+        profile.short_gap, profile.mean_gap = key.short_gap, key.mean_gap
+        profile.history_length = key.gaps
+        if not (alike or profile.fixed_decays):
+            profile.decays = np.geomspace(4 / (BUSY * key.mean_gap), 1 / key.short_gap, LANES)
+            profile.decay_lag = profile.decay_blame / profile.decays
+        age = min(profile.age, max(key.gaps, _INHERITED_AGE if alike else BUSY))
+        # Upkeep divides by the weight, so this makes the others' evidence as light as the key's.
+        profile.weight *= max(step_size(age, place.marks, profile.memory) / profile.step, 1.0)
+        profile.age = profile.next_upkeep = age
+        profile.averaged = min(profile.averaged, age)
+        count, time = key_background(profile, key)
+        profile.background_exposure = profile.background_blame * time / count
+        # Its marks may excite each other in ways that the others' do not.
+        blame = state.blame[place.profile, : place.marks]
+        blame += (0.1 if alike else 0.5) * (state.source_blame[place.profile] / place.marks - blame)
+
+    def summarise(self, state: HawkesState, place: Place, silence: float) -> Summary:
+        profile: Record = state.profiles.view(np.recarray)[place.profile]
+        key = state.keys.view(np.recarray)[place.key]
+        marks = place.marks
+        rate = background_rate(key_background(profile, key), silence) * shown_background(profile)
+        terms = state.average[place.profile, :marks].reshape(marks, state.average[0, 0].size)
+        terms = terms[:, : marks * profile.width].reshape(marks, marks, profile.width)
+        blame = profile.decay_blame.reshape(-1, profile.width).sum(axis=0)[: profile.terms]
+        return Summary(
+            baseline=rate * state.background[place.profile, :marks] / profile.background_blame,
+            adjacency=terms.sum(axis=2, dtype=np.float64),
+            decays=profile.decays[: profile.terms].copy(),
+            decay_shares=blame / (blame.sum() or 1.0),
+        )
+
+
+def _checked_decays(decays: Iterable[float]) -> list[float]:
+    try:
+        rates = [float(rate) for rate in decays]
+    except (TypeError, ValueError):
+        rates = []
+    if not 1 <= len(rates) <= LANES or not all(0 < rate < math.inf for rate in rates):
+        raise InputError(
+            f"decays must be 1 to {LANES} positive, finite rates per second, not {decays!r}. "
+            "Leave the setting out to have them learned."
+        )
+    return rates

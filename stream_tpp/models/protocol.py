@@ -1,0 +1,143 @@
+"""What the engine asks of a model.
+
+A model is a NamedTuple of tables (its state), a version of each kernel below, and a `Model` for
+the rare work that needs Python. It sees time in its own unit, the stream's first gap, so that it
+is born at about the right scale and no unit is special. Ties never reach its law.
+
+Its state has three tiers. Profile 0 holds the parameters that keys share. Every key has a small
+row. A busy key is given a profile of its own, which starts as a copy of profile 0.
+"""
+
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from stream_tpp.compiled.jit import generic
+from stream_tpp.compiled.tables import Array, Sizes
+from stream_tpp.laws.law import Law
+from stream_tpp.laws.wait import Quantiles
+from stream_tpp.models.ties import Ties
+
+ModelState: TypeAlias = Any
+
+SHARED = 0
+BUSY = 256  # events after which a key may have a profile of its own
+
+
+class Place(NamedTuple):
+    """The part of the state that one event concerns."""
+
+    key: int
+    profile: int
+    marks: int  # how many are known; tables may have room for more
+    pooled: bool = False  # whether other keys use the profile too
+
+
+class Assessment(NamedTuple):
+    """The model's view of one event at one wait."""
+
+    wait: float
+    cumulative: float  # hazard
+    hazard: float
+    intensity: float  # of the event's mark
+    workings: Any  # whatever `learn` would otherwise have to work out again
+
+
+class Horizon(NamedTuple):
+    """A span to count events in, in the model's unit, and what the clock adds to the count."""
+
+    start: float  # since the last event
+    length: float
+    tick: float
+    first_tick: float  # the probability that the first tick has an event
+    ties_now: float  # events still expected at the last event's time
+    last_mark: int
+    tie: float  # the share of events that are followed by a tie
+    ties: Ties
+
+
+class Summary(NamedTuple):
+    """One profile's parameters, in the model's unit."""
+
+    baseline: Array
+    adjacency: Array  # [target, source]
+    decays: Array
+    decay_shares: Array  # of all excitation
+
+
+class Model(Protocol):
+    name: str
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, as JSON."""
+
+    def allocate(self, sizes: Sizes) -> ModelState:
+        """State that has learned nothing."""
+
+    def set_unit(self, state: ModelState, seconds: float) -> None:
+        """Called once, before the first gap is judged, with the length of the model's unit."""
+
+    def specialise(self, state: ModelState, place: Place) -> None:
+        """Fit a fresh copy of the shared profile to the key that now owns it."""
+
+    def summarise(self, state: ModelState, place: Place, silence: float) -> Summary:
+        """The parameters to report. For the blank key, those of the profile's typical key."""
+
+
+@generic
+def next_law(model: ModelState, place: Place) -> Law:
+    """The law of the wait since the key's last event. Changes nothing."""
+    raise NotImplementedError
+
+
+@generic
+def assess(model: ModelState, place: Place, law: Law, mark: int, wait: float) -> Assessment:
+    """For a known mark, `wait` after the key's last event. Changes nothing."""
+    raise NotImplementedError
+
+
+@generic
+def next_marks(model: ModelState, place: Place, law: Law, nodes: Quantiles, out: Array) -> None:
+    """Write each mark's probability of coming next. `nodes` are rising quantiles of the law."""
+    raise NotImplementedError
+
+
+@generic
+def expected_count(model: ModelState, place: Place, horizon: Horizon) -> float:
+    """Events within the horizon, the offspring of future events included. Changes nothing."""
+    raise NotImplementedError
+
+
+@generic
+def learn(
+    model: ModelState, place: Place, mark: int, event: Assessment, gap: float, weight: float
+) -> None:
+    """Learn from the event just assessed, then age the key's history by `gap`.
+
+    On a coarse clock the event's wait lies somewhere in the gap's last tick. `weight` scales all
+    evidence: at 0 the parameters stay as they are, and history still advances. A mark of
+    `place.marks` is new, so nothing can have excited it; `add_mark` follows.
+    """
+    raise NotImplementedError
+
+
+@generic
+def learn_silence(model: ModelState, place: Place, wait: float, weight: float) -> None:
+    """Learn that `wait` has passed since the key's last event. No span is counted twice."""
+    raise NotImplementedError
+
+
+@generic
+def remember(model: ModelState, place: Place, mark: int) -> None:
+    """Add an event to the key's history. Called for every event: first ones and ties too."""
+    raise NotImplementedError
+
+
+@generic
+def add_mark(model: ModelState, profile: int, mark: int) -> None:
+    """Give one profile starting values for the mark that comes after all known ones."""
+    raise NotImplementedError
+
+
+@generic
+def clear_key(model: ModelState, place: Place) -> None:
+    """Empty a row, so that another key can use it."""
+    raise NotImplementedError

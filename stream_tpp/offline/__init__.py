@@ -1,0 +1,1 @@
+"""Work on whole recorded or simulated streams."""

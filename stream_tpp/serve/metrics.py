@@ -1,0 +1,115 @@
+"""Prometheus metrics. Keys are never labels, and only a few marks are, so the series are bounded."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+
+from stream_tpp.engine.description import branching_ratio, busiest_keys, parameters
+from stream_tpp.engine.engine import Engine
+from stream_tpp.engine.forecast import Forecast
+from stream_tpp.events.batch import Cause
+from stream_tpp.serve.tally import Histogram, Tally
+
+LABELLED_MARKS = 20
+_PREFIX = "stream_tpp_"
+
+
+@dataclass(frozen=True)
+class _Readings:
+    keys: int = 0
+    marks: int = 0
+    evictions: int = 0
+    branching_ratio: float = 0.0
+    intensities: Mapping[str, float] = field(default_factory=dict)
+
+
+class Metrics:
+    """The scraping thread reads totals and the last readings; it never touches an engine."""
+
+    def __init__(self, tally: Tally) -> None:
+        self.registry = CollectorRegistry()
+        self.lag: Mapping[int, int] = {0: 0}  # unread records, by partition
+        self._tally = tally
+        self._readings = _Readings()
+        self._labelled: set[str] = set()
+        self._next_reading = 0.0
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def read(self, engines: Iterable[Engine], now: bool = False) -> None:
+        """Call often, between batches. It spends at most a fiftieth of the time."""
+        started = time.monotonic()
+        if started < self._next_reading and not now:
+            return
+        engines = list(engines)
+        rates: Counter[str] = Counter()
+        ratios = [0.0]
+        for engine in (each for each in engines if each.core.stream.unit > 0):
+            ratios.append(branching_ratio(parameters(engine).adjacency))
+            for mark, rate in Forecast(engine, busiest_keys(engine)[0]).intensities.items():
+                if len(self._labelled) < LABELLED_MARKS:
+                    self._labelled.add(mark or "")
+                if (mark or "") in self._labelled:
+                    rates[mark or ""] += rate  # type: ignore[assignment]
+        self._readings = _Readings(
+            keys=sum(engine.core.used.keys - 1 for engine in engines),
+            marks=max((engine.core.used.marks for engine in engines), default=0),
+            evictions=sum(int(engine.core.stream.evictions) for engine in engines),
+            branching_ratio=max(ratios),
+            intensities=rates,
+        )
+        self._next_reading = started + min(max(50 * (time.monotonic() - started), 0.5), 10.0)
+
+    def collect(self) -> Iterator[Metric]:
+        tally, readings = self._tally, self._readings
+        yield _counter("events", "Events scored.", tally.events)
+        yield _counter("filtered", "Records left out by --where, --since or --until.", tally.filtered)
+        yield _counter("late_events", "Events that came after a later one of their key.", tally.late)
+        yield _counter("evictions", "Keys forgotten to make room.", readings.evictions)
+        rejected = CounterMetricFamily(_PREFIX + "rejected", "Records set aside.", labels=["reason"])
+        for cause in Cause:
+            rejected.add_metric([cause.value], tally.rejected[cause.value])
+        yield rejected
+        yield _gauges("lag", "Records not yet read.", "partition", self.lag)
+        yield _histogram("batch_seconds", "Time to process one batch.", tally.batch_seconds)
+        yield _histogram("score", "Anomaly scores.", tally.scores)
+        yield _gauge("keys", "Keys held.", readings.keys)
+        yield _gauge("marks", "Marks known.", readings.marks)
+        yield _gauge("log_likelihood", "Mean over recent events.", tally.log_likelihood.recent)
+        yield _gauge(
+            "interval_coverage",
+            "Share of recent gaps inside their forecast's central 90% interval.",
+            tally.coverage.recent,
+        )
+        yield _gauge("branching_ratio", "At 1 or more, activity feeds itself.", readings.branching_ratio)
+        yield _gauges("intensity", "Events per second, of the busiest key.", "mark", readings.intensities)
+
+
+def _counter(name: str, text: str, value: float) -> Metric:
+    return CounterMetricFamily(_PREFIX + name, text, value)
+
+
+def _gauge(name: str, text: str, value: float) -> Metric:
+    return GaugeMetricFamily(_PREFIX + name, text, value)
+
+
+def _gauges(name: str, text: str, label: str, values: Mapping[str, float] | Mapping[int, int]) -> Metric:
+    family = GaugeMetricFamily(_PREFIX + name, text, labels=[label])
+    for each, value in values.items():
+        family.add_metric([str(each)], value)
+    return family
+
+
+def _histogram(name: str, text: str, histogram: Histogram) -> Metric:
+    bounds = [*map(str, histogram.bounds), "+Inf"]
+    buckets = list(zip(bounds, histogram.at_most.tolist(), strict=True))
+    return HistogramMetricFamily(_PREFIX + name, text, buckets, histogram.total)

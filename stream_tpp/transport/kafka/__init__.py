@@ -1,0 +1,1 @@
+"""Kafka: a thin client adapter under one worker loop."""

@@ -1,0 +1,64 @@
+"""JSON Lines from standard input, as they arrive."""
+
+import os
+import select
+import sys
+import threading
+from collections.abc import Iterator
+
+from stream_tpp.errors import InputError
+from stream_tpp.events.batch import Batch
+from stream_tpp.events.decoder import Decoder
+from stream_tpp.events.messages import field_names, message_records
+from stream_tpp.events.tables import offsets
+from stream_tpp.transport.lines import filled_lines, line_blocks
+
+_PATIENCE = 100  # records at the start that may all be bad before the input is called unusable
+_BLOCK_BYTES = 1 << 21
+_WAKE_SECONDS = 0.2
+
+
+def standard_input(decoder: Decoder, stop: threading.Event) -> Iterator[Batch | None]:
+    """Yields None now and then while nothing comes."""
+    first, usable = 0, False
+    opening: list[bytes] = []
+    for lines in map(filled_lines, line_blocks(_pieces(stop))):
+        if not lines:
+            yield None
+            continue
+        batch = decoder.decode(message_records(lines, offsets(first, len(lines)), decoder))
+        first += len(lines)
+        usable = usable or batch.rejected.height < len(lines)
+        if not usable:
+            opening += lines[:_PATIENCE]
+            if first >= _PATIENCE:
+                refuse_messages(opening, decoder, "The input")
+        yield batch
+    if opening and not usable:
+        refuse_messages(opening, decoder, "The input")
+
+
+def refuse_messages(messages: list[bytes], decoder: Decoder, source: str) -> None:
+    """Say why none of these messages is an event."""
+    if fields := field_names(messages):
+        decoder.require_fields(fields, source, "field")
+    batch = decoder.decode(message_records(messages, offsets(0, len(messages)), decoder))
+    raise InputError(
+        f"{source} starts with {len(messages)} records that are not events. "
+        f"The first: {batch.rejected['reason'][0]}"
+    )
+
+
+def _pieces(stop: threading.Event) -> Iterator[bytes]:
+    """All that is waiting, so that batches grow when the writer is ahead."""
+    descriptor = sys.stdin.fileno()
+    while not stop.is_set():
+        piece = bytearray()
+        while len(piece) < _BLOCK_BYTES and select.select([descriptor], [], [], 0.002 if piece else _WAKE_SECONDS)[0]:
+            if not (more := os.read(descriptor, _BLOCK_BYTES)):
+                yield bytes(piece)
+                return
+            piece += more
+            if len(more) < select.PIPE_BUF:
+                break
+        yield bytes(piece)
