@@ -93,12 +93,12 @@ def grown(state: State, sizes: Sizes) -> State:
     return _rebuilt(state, grow)
 
 
-def extract(state: State, **rows: int) -> State:
-    """A copy that holds one row of each named leading axis, such as `keys=7`."""
+def extract(state: State, **rows: Any) -> State:
+    """A copy that holds only some rows of each named leading axis, such as `keys=[7]`."""
 
     def copy(table: Table, array: Array) -> Array:
-        row = rows.get(str(table.axes[0]))
-        return (array if row is None else array[row : row + 1]).copy()
+        chosen = rows.get(str(table.axes[0]))
+        return array.copy() if chosen is None else array[chosen]
 
     return _rebuilt(state, copy)
 

@@ -16,7 +16,7 @@ from stream_tpp.errors import InputError
 from stream_tpp.events.batch import ID, REST, VALUE, Batch, Cause, joined, reasons_at, rejections
 from stream_tpp.events.clock import Clock, Time
 from stream_tpp.events.duplicates import RecentIds
-from stream_tpp.events.durations import seconds
+from stream_tpp.events.durations import DAY, seconds
 from stream_tpp.models.protocol import Model
 
 REASONS = {
@@ -32,6 +32,7 @@ class Output:
     results: pl.DataFrame
     rejected: pl.DataFrame
     filtered: int
+    seconds: float = 0.0  # that it took
 
 
 class Engine:
@@ -66,6 +67,8 @@ class Engine:
             ticks = core.state.ticks
             ticks["tick"] = clock.from_seconds(seconds(core.options.resolution, "resolution"))
             ticks["declared"] = True
+        elif clock.kind == "date" and core.stream.events == 0:
+            core.state.ticks["tick"] = DAY
         if since is not None and (core.stream.events == 0 or since > self.now):
             self.skip_to(since)
 

@@ -43,7 +43,7 @@ class Forecast:
         row = core.keys.numbers.get(key, BLANK)
         self._clock = core.clock
         self._silence = silence_of(engine, row, now)
-        self._state = extract(core.state, keys=row, profiles=core.place(row).profile)
+        self._state = extract(core.state, keys=[row], profiles=[core.place(row).profile])
         self._place = Place(0, 0, len(core.marks.in_order))
         self._marks = list(core.marks.in_order)
         self._random = np.random.default_rng([core.options.seed, int(core.stream.events), row])

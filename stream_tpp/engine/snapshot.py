@@ -1,10 +1,11 @@
-"""An engine as data: a zip archive of one JSON header and NumPy arrays, each with its CRC-32."""
+"""Engines as data: a zip archive of one JSON header and NumPy arrays, each with its CRC-32."""
 
 import dataclasses
 import zipfile
 import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -23,15 +24,16 @@ from stream_tpp.models.registry import make_model
 
 VERSION = 1
 _HEADER = "stream-tpp.json"
+_ATTACHED = "attached/"
 _PIECE = 1 << 22
-_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, NotImplementedError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, RuntimeError, OSError, NotImplementedError)
 
 
 class _Version(msgspec.Struct):
     version: int
 
 
-class _Header(_Version):
+class _Header(msgspec.Struct):
     model: str
     model_settings: dict[str, Any]
     options: dict[str, Any]
@@ -47,12 +49,21 @@ class _Header(_Version):
         return Sizes(len(self.keys) + 1, max(len(self.marks), 1), self.profiles)
 
 
-def save(engine: Engine, path: Path) -> None:
+class _Contents(_Version):
+    engines: list[_Header]  # several, if they come from the partitions of a Kafka group
+
+
+class Saved(NamedTuple):
+    engines: list[Engine]
+    attachments: dict[str, bytes]
+
+
+def save(engines: Sequence[Engine], path: Path, attachments: Mapping[str, bytes] = {}) -> None:
     with replacing(path) as file:
-        write(engine, file)
+        write(engines, file, attachments)
 
 
-def load(path: Path) -> Engine:
+def load(path: Path) -> Saved:
     try:
         with path.open("rb") as file:
             return read(file, str(path))
@@ -60,10 +71,23 @@ def load(path: Path) -> Engine:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def write(engine: Engine, file: IO[bytes]) -> None:
+def write(engines: Sequence[Engine], file: IO[bytes], attachments: Mapping[str, bytes] = {}) -> None:
+    headers = [_header_of(engine) for engine in engines]
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), msgspec.json.encode(_Contents(VERSION, headers)))
+        for name, data in attachments.items():
+            archive.writestr(zipfile.ZipInfo(_ATTACHED + name), data)
+        for number, (engine, header) in enumerate(zip(engines, headers, strict=True)):
+            for name, table, array in walk(engine.core.state):
+                if table.saved:
+                    with archive.open(f"{number}/{name}.npy", "w", force_zip64=True) as member:
+                        used = array[corner(table.shape(header.sizes()))]
+                        np.lib.format.write_array(member, used, (1, 0), allow_pickle=False)
+
+
+def _header_of(engine: Engine) -> _Header:
     core = engine.core
-    header = _Header(
-        version=VERSION,
+    return _Header(
         model=core.model.name,
         model_settings=core.model.settings(),
         options=dataclasses.asdict(core.options),
@@ -75,16 +99,9 @@ def write(engine: Engine, file: IO[bytes]) -> None:
         marks=core.marks.in_order,
         ids=list(engine.ids.in_order),
     )
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), msgspec.json.encode(header))
-        for name, table, array in walk(core.state):
-            if table.saved:
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    used = array[corner(table.shape(header.sizes()))]
-                    np.lib.format.write_array(member, used, (1, 0), allow_pickle=False)
 
 
-def read(file: IO[bytes], name: str) -> Engine:
+def read(file: IO[bytes], name: str) -> Saved:
     try:
         with zipfile.ZipFile(file) as archive:
             text = archive.read(_HEADER)
@@ -93,20 +110,25 @@ def read(file: IO[bytes], name: str) -> Engine:
                     f"{name} was saved by a newer stream-tpp, in format {version}; this one reads "
                     f"up to format {VERSION}. Upgrade stream-tpp to use it."
                 )
-            return _restored(msgspec.json.decode(text, type=_Header), archive)
+            headers = msgspec.json.decode(text, type=_Contents).engines
+            attached = (each for each in archive.namelist() if each.startswith(_ATTACHED))
+            return Saved(
+                [_restored(header, archive, number) for number, header in enumerate(headers)],
+                {each.removeprefix(_ATTACHED): archive.read(each) for each in attached},
+            )
     except InputError:
         raise
     except _DAMAGE as error:
         raise InputError(f"{name} is not a saved model, or is damaged or cut short ({error}).") from None
 
 
-def _restored(header: _Header, archive: zipfile.ZipFile) -> Engine:
+def _restored(header: _Header, archive: zipfile.ZipFile, number: int) -> Engine:
     model = make_model(header.model, **header.model_settings)
     engine = Engine(model, msgspec.convert(header.options, EngineOptions))
     state = new_state(model, header.sizes())
     for name, table, array in walk(state):
         if table.saved:
-            with archive.open(f"{name}.npy") as member:
+            with archive.open(f"{number}/{name}.npy") as member:
                 _read_into(array, member)
     _check_indices(state, header)
     core = engine.core

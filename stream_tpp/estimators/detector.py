@@ -98,12 +98,17 @@ class PointProcess(base.AnomalyDetector):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `load`, and the command's `--load`, can read."""
-        snapshot.save(self._engine, Path(path))
+        snapshot.save([self._engine], Path(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **reading: Any) -> Self:
         """Carry on from a saved file. `reading` names the fields, as in the constructor."""
-        engine = snapshot.load(Path(path))
+        engine, *others = snapshot.load(Path(path)).engines
+        if others:
+            raise InputError(
+                f"{path} holds the models of {len(others) + 1} partitions. "
+                "Export one of them with stream-tpp export --partition N."
+            )
         model = cls(**{"timezone": engine.timezone} | cls._arguments_of(engine) | reading)
         engine.freeze(False)
         engine.expect_overlap()
@@ -112,11 +117,11 @@ class PointProcess(base.AnomalyDetector):
 
     def __getstate__(self) -> dict[str, Any]:
         saved = io.BytesIO()
-        snapshot.write(self._engine, saved)
+        snapshot.write([self._engine], saved)
         return vars(self) | {"_engine": saved.getvalue()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _engine=snapshot.read(io.BytesIO(state["_engine"]), "The pickle"))
+        vars(self).update(state, _engine=snapshot.read(io.BytesIO(state["_engine"]), "The pickle").engines[0])
 
     def _begin(self) -> None:
         if (clock := self._decoder.times.clock) is not None:

@@ -1,17 +1,22 @@
 """JSON messages as records. Each is parsed alone, so a bad one cannot shift its neighbours."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
+import numpy as np
 import polars as pl
 
+from stream_tpp.errors import InputError
 from stream_tpp.events.batch import JSON_VALUE, Cause, Records, reasons_at
 from stream_tpp.events.decoder import Decoder
+from stream_tpp.events.tables import offsets
 
 Message = bytes | None
-LONGEST_MESSAGE = 1 << 20
+LONGEST_MESSAGE = 400_000  # bytes; so that a result with copied fields fits a Kafka record
+DEEPEST = 256
 
+_NESTING = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))
 _parse = msgspec.json.Decoder(dict[str, Any]).decode
 _encode = msgspec.json.Encoder().encode
 
@@ -36,16 +41,24 @@ def field_names(messages: Sequence[Message]) -> list[str]:
     return list(dict.fromkeys(name for each in _parsed(messages)[0] for name in names(each, "")))
 
 
-def _parsed(messages: Sequence[Any]) -> tuple[list[dict[str, Any]], pl.Series | None]:
+def refuse_messages(messages: Sequence[Message], decoder: Decoder, source: str) -> NoReturn:
+    """Say why none of these messages is an event."""
+    if fields := field_names(messages):
+        decoder.require_fields(fields, source, "field")
+    batch = decoder.decode(message_records(messages, offsets(0, len(messages)), decoder))
+    raise InputError(f"{source} has no record that is an event. The first: {batch.rejected['reason'][0]}")
+
+
+def _parsed(messages: Sequence[Message]) -> tuple[list[dict[str, Any]], pl.Series | None]:
     objects: list[dict[str, Any]] = []
     faults: dict[int, str] = {}
-    remaining = iter(messages)
-    if max(map(len, filter(None, messages)), default=0) > LONGEST_MESSAGE:
-        remaining = (None if len(each or b"") > LONGEST_MESSAGE else each for each in messages)
+    remaining: Iterator[Any] = iter(messages)
+    if max(map(len, filter(None, messages)), default=0) > 2 * DEEPEST:
+        remaining = (None if each and _excess(each) else each for each in messages)
     while len(objects) < len(messages):
         try:
             objects.extend(map(_parse, remaining))  # keeps what it parsed before a failure
-        except (msgspec.DecodeError, UnicodeDecodeError, TypeError, RecursionError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, TypeError) as error:
             faults[len(objects)] = _fault(messages[len(objects)], error)
             objects.append({})
     if not faults:
@@ -53,15 +66,25 @@ def _parsed(messages: Sequence[Any]) -> tuple[list[dict[str, Any]], pl.Series | 
     return objects, reasons_at(list(faults), list(faults.values()), len(messages))
 
 
+def _excess(message: bytes) -> str | None:
+    if len(message) > LONGEST_MESSAGE:
+        return f"the message exceeds {LONGEST_MESSAGE:,} bytes"
+    if message.count(b"[") + message.count(b"{") > DEEPEST:
+        # Without escapes, every second piece between quotes is outside the strings.
+        pieces = message.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')
+        steps = np.frombuffer(b"".join(pieces[::2]).translate(_NESTING), np.int8)
+        if steps.cumsum().max(initial=0) > DEEPEST:
+            return f"the JSON is nested more than {DEEPEST} deep"
+    return None
+
+
 def _fault(message: Message, error: Exception) -> str:
     if message is None:
         return Cause.MALFORMED.because("the message is a tombstone")
-    if len(message) > LONGEST_MESSAGE:
-        return Cause.OVER_LIMIT.because(f"the message exceeds {LONGEST_MESSAGE:,} bytes")
+    if excess := _excess(message):
+        return Cause.OVER_LIMIT.because(excess)
     if not message.strip():
         return Cause.MALFORMED.because("the message is empty")
-    if isinstance(error, RecursionError):
-        return Cause.OVER_LIMIT.because("the JSON is nested too deeply")
     if isinstance(error, UnicodeDecodeError):
         return Cause.MALFORMED.because("the text is not UTF-8")
     return Cause.MALFORMED.because(f"not one JSON object ({error})")

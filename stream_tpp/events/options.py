@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal, get_args
 
 from stream_tpp.errors import InputError
+from stream_tpp.events.durations import seconds
 from stream_tpp.settings import Help
 
 TimeUnit = Literal["s", "ms", "us", "ns", "min", "h", "d"]
@@ -37,6 +38,9 @@ class EventOptions:
     ] = ()
     since: Annotated[str | None, Help("TIME", "Observation starts at this time.")] = None
     until: Annotated[str | None, Help("TIME", "Observation ends just before this time.")] = None
+    lateness: Annotated[
+        str | None, Help("DURATION", "How long a live source waits for out-of-order events.")
+    ] = None
     id: Annotated[
         str | None, Help("FIELD", "An id by which a redelivered event is recognised.")
     ] = None
@@ -52,12 +56,17 @@ class EventOptions:
                 "--time-format is for dates; --time-unit and --time-origin are for numbers. "
                 "Give one kind."
             )
+        seconds(self.lateness or 0, "--lateness")
         try:
             zoneinfo.ZoneInfo(self.timezone)
         except (KeyError, ValueError, OSError):
             raise InputError(
                 f'--timezone "{self.timezone}" is not a known zone. Try one like America/Toronto.'
             ) from None
+
+    @property
+    def lateness_seconds(self) -> float:
+        return seconds(self.lateness or 0, "--lateness")
 
     @property
     def time_fields(self) -> Fields:

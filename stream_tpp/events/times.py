@@ -83,12 +83,18 @@ class TimeReader:
             self.clock = Clock("number", NANOSECONDS[evident], 0)
         else:
             self.clock = Clock("number", SECOND, None)
-        if self.clock.origin == 0 and not options.time_origin:
+        self.resume(self.clock, None)
+
+    def resume(self, clock: Clock, form: str | None) -> None:
+        """Keep to a clock and a date format that were settled before."""
+        self.clock, self.format = clock, form
+        self._dates = DateReader(self._options.timezone, form)
+        if clock.kind == "number" and clock.origin == 0 and not self._options.time_origin:
             others = [NANOSECONDS[unit] for unit in _EPOCH_SIZES]
             self._other_units = [
                 (_THIS_CENTURY[0] * SECOND / unit, _THIS_CENTURY[1] * SECOND / unit)
                 for unit in others
-                if unit != self.clock.unit
+                if unit != clock.unit
             ]
 
     def read(self, column: pl.Series) -> Times:

@@ -6,10 +6,9 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from stream_tpp.errors import InputError
 from stream_tpp.events.batch import Batch
 from stream_tpp.events.decoder import Decoder
-from stream_tpp.events.messages import field_names, message_records
+from stream_tpp.events.messages import message_records, refuse_messages
 from stream_tpp.events.tables import offsets
 from stream_tpp.transport.lines import filled_lines, line_blocks
 
@@ -36,17 +35,6 @@ def standard_input(decoder: Decoder, stop: threading.Event) -> Iterator[Batch | 
         yield batch
     if opening and not usable:
         refuse_messages(opening, decoder, "The input")
-
-
-def refuse_messages(messages: list[bytes], decoder: Decoder, source: str) -> None:
-    """Say why none of these messages is an event."""
-    if fields := field_names(messages):
-        decoder.require_fields(fields, source, "field")
-    batch = decoder.decode(message_records(messages, offsets(0, len(messages)), decoder))
-    raise InputError(
-        f"{source} starts with {len(messages)} records that are not events. "
-        f"The first: {batch.rejected['reason'][0]}"
-    )
 
 
 def _pieces(stop: threading.Event) -> Iterator[bytes]:
