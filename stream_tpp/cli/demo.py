@@ -24,8 +24,12 @@ def demonstrate(options: DemoOptions) -> None:
     if options.seed < 0:
         raise InputError(f"--seed must be 0 or more, not {options.seed}.")
     symbol, start, end = market.OUTAGE
-    _heading(f"Three hours of simulated trades. {symbol}'s feed drops out once, for {end - start} s.")
-    click.echo("$ stream-tpp run trades.csv --key symbol --mark side --out results.parquet --save model.tpp")
+    _heading(
+        f"Three hours of simulated trades. {symbol}'s feed drops out once, for {end - start} s."
+    )
+    click.echo(
+        "$ stream-tpp run trades.csv --key symbol --mark side --out results.parquet --save model.tpp"
+    )
     with tempfile.TemporaryDirectory(prefix="stream-tpp-") as folder, contextlib.chdir(folder):
         market.simulated_trades(options.seed).write_csv("trades.csv")
         run = RunOptions(out="results.parquet", save="model.tpp")

@@ -55,7 +55,9 @@ def run(
     Run(source, options, events, results, model, engine, group).start()
 
 
-@command(app, click.Argument(["file"]), click.Argument(["topic"], metavar="kafka://HOST:PORT/TOPIC"))
+@command(
+    app, click.Argument(["file"]), click.Argument(["topic"], metavar="kafka://HOST:PORT/TOPIC")
+)
 def send(file: str, topic: str, options: SendOptions, events: EventOptions) -> None:
     """Replay a file into a topic: in time order, as JSON, keyed by --key."""
     from stream_tpp.cli.send import send_file

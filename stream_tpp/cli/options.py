@@ -34,7 +34,8 @@ class RunOptions:
 class ModelOptions:
     model: Annotated[str | None, Help("NAME", "The model (default: hawkes).")] = None
     decays: Annotated[
-        tuple[float, ...], Help("RATE", "Fix a decay rate, per second; repeatable (default: learned).")
+        tuple[float, ...],
+        Help("RATE", "Fix a decay rate, per second; repeatable (default: learned)."),
     ] = ()
     memory: Annotated[
         int | None, Help("EVENTS", "How far back the parameters reflect (default: by the marks).")
@@ -64,7 +65,8 @@ class ViewOptions:
 @dataclass(frozen=True)
 class ForecastOptions:
     at: Annotated[
-        str | None, Help("TIME", "Now, if nothing has happened since (default: the end of the input).")
+        str | None,
+        Help("TIME", "Now, if nothing has happened since (default: the end of the input)."),
     ] = None
     horizon: Annotated[
         str | None, Help("DURATION", "Add the probability and expected count within this span.")

@@ -19,7 +19,7 @@ from stream_tpp.engine.options import EngineOptions, ResultOptions
 from stream_tpp.engine.results import check_kept
 from stream_tpp.engine.step import run_events
 from stream_tpp.errors import InputError, TransportError
-from stream_tpp.events.batch import NO_REJECTIONS, Batch
+from stream_tpp.events.batch import Batch
 from stream_tpp.events.decoder import Decoder
 from stream_tpp.events.options import EventOptions
 from stream_tpp.models.registry import make_model
@@ -68,7 +68,9 @@ class Run:
                 stack.callback(server.close)
                 _log.info("Metrics are at %s/metrics", server.url)
             if not is_cached(run_events):
-                _log.info("Compiling the model for this machine. That happens once, and takes a while.")
+                _log.info(
+                    "Compiling the model for this machine. That happens once, and takes a while."
+                )
             stop = threading.Event()
             batches: Iterable[Batch | None] = standard_input(self.decoder, stop)
             total = None
@@ -85,7 +87,9 @@ class Run:
             self._pump(batches, total, stop)
             self._finish(started, stopped=stop.is_set())
 
-    def _pump(self, batches: Iterable[Batch | None], total: int | None, stop: threading.Event) -> None:
+    def _pump(
+        self, batches: Iterable[Batch | None], total: int | None, stop: threading.Event
+    ) -> None:
         engine, begun, changes = self.engine, False, set[float]()
         with contextlib.ExitStack() as stack:
             out, rejected = (self._open(place, stack) for place in (self.out, self.rejected))
@@ -148,19 +152,29 @@ def _starting_engine(options: RunOptions, model: ModelOptions, limits: EngineOpt
     return engine
 
 
-def _check_destinations(source: Location, places: list[Location | None], options: RunOptions) -> None:
+def _check_destinations(
+    source: Location, places: list[Location | None], options: RunOptions
+) -> None:
     """A run must never write over its input, or write two things to one place."""
     paths = [place.path for place in places if isinstance(place, File)]
     paths = [path for path in paths if str(path) != "/dev/null"]
     for place in places:
         if isinstance(place, File) and place.zipped:
             raise InputError(f"{place}: zip files are read but not written. Try .csv.gz.")
-        if isinstance(place, Topic | Standard) and (places.count(place) > 1 or (place == source and isinstance(place, Topic))):
+        if isinstance(place, Topic | Standard) and (
+            places.count(place) > 1 or (place == source and isinstance(place, Topic))
+        ):
             raise InputError(f"The source, --out and --rejected must differ, but two are {place}.")
     written = paths + ([Path(options.save)] if options.save else [])
     read = [source.path] if isinstance(source, File) else []
     for number, path in enumerate(written):
         check_writable(path)
-        others = read + written[:number] + ([Path(options.load)] if options.load and path in paths else [])
+        others = (
+            read
+            + written[:number]
+            + ([Path(options.load)] if options.load and path in paths else [])
+        )
         if any(path.resolve() == other.resolve() for other in others):
-            raise InputError(f"{path} is named twice, and would be overwritten. Choose another name.")
+            raise InputError(
+                f"{path} is named twice, and would be overwritten. Choose another name."
+            )

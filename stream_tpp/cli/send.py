@@ -41,7 +41,11 @@ def send_file(origin: str, destination: str, options: SendOptions, events: Event
 
     sent = skipped = 0
     sink = TopicSink(topic, options.partitions)
-    with contextlib.closing(sink), stop_requests(threading.Event()) as stop, progress(total) as report:
+    with (
+        contextlib.closing(sink),
+        stop_requests(threading.Event()) as stop,
+        progress(total) as report,
+    ):
         pace = _Pace(options.speed, stop)
         for batch in batches:
             if batch.rejected.height and not skipped:
@@ -62,10 +66,16 @@ def send_file(origin: str, destination: str, options: SendOptions, events: Event
 
 def _in_file_order(source: FileSource) -> Iterator[Batch]:
     """Row numbers stand in for times."""
-    decoder = Decoder(EventOptions(**vars(source.decoder.options) | {"time": ("",), "time_unit": "s", "time_format": None}))
+    decoder = Decoder(
+        EventOptions(
+            **vars(source.decoder.options) | {"time": ("",), "time_unit": "s", "time_format": None}
+        )
+    )
     decoder.require_fields(["", *source.fields], str(source.file))
     for records in source.records(decoder):
-        yield decoder.decode(dataclasses.replace(records, fields={**records.fields, "": records.position["offset"]}))
+        yield decoder.decode(
+            dataclasses.replace(records, fields={**records.fields, "": records.position["offset"]})
+        )
 
 
 class _Pace:

@@ -27,7 +27,7 @@ class Setting(click.Option):
         assert isinstance(about, Help)
         self.key = (about.flag or field.name).replace("_", "-")
         repeats = get_origin(kind) is tuple
-        if get_args(kind) and type(None) in get_args(kind) or repeats:
+        if (get_args(kind) and type(None) in get_args(kind)) or repeats:
             kind = get_args(kind)[0]
         usual = field.default
         shown = f" Default: {usual}." if usual and usual is not True else ""
@@ -47,12 +47,16 @@ class Setting(click.Option):
         return value.split(";") if value and self.multiple else super().value_from_envvar(ctx)
 
 
-def command(group: click.Group, *arguments: click.Parameter) -> Callable[[Callable[..., None]], click.Command]:
+def command(
+    group: click.Group, *arguments: click.Parameter
+) -> Callable[[Callable[..., None]], click.Command]:
     """Make a command of a function. Its parameters that are dataclasses become options."""
 
     def decorate(function: Callable[..., None]) -> click.Command:
         hints = get_type_hints(function).items()
-        kinds: dict[str, Any] = {name: kind for name, kind in hints if dataclasses.is_dataclass(kind)}
+        kinds: dict[str, Any] = {
+            name: kind for name, kind in hints if dataclasses.is_dataclass(kind)
+        }
 
         @functools.wraps(function)
         def call(**values: Any) -> None:
@@ -71,7 +75,9 @@ def command(group: click.Group, *arguments: click.Parameter) -> Callable[[Callab
         )
         settings = [each for kind in kinds.values() for each in _settings_of(kind)]
         parameters = [*arguments, *settings, config]
-        made = click.Command(function.__name__, callback=call, params=parameters, help=function.__doc__)
+        made = click.Command(
+            function.__name__, callback=call, params=parameters, help=function.__doc__
+        )
         group.add_command(made)
         return made
 
@@ -84,13 +90,18 @@ def given(options: Any) -> dict[str, Any]:
 
 
 def flag(name: str) -> str:
-    return next(each.opts[0] for each in click.get_current_context().command.params if each.name == name)
+    return next(
+        each.opts[0] for each in click.get_current_context().command.params if each.name == name
+    )
 
 
 def _given(kind: Any, values: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     context = click.get_current_context()
     for field in dataclasses.fields(kind):
-        if context.get_parameter_source(field.name) not in (None, click.core.ParameterSource.DEFAULT):
+        if context.get_parameter_source(field.name) not in (
+            None,
+            click.core.ParameterSource.DEFAULT,
+        ):
             yield field.name, values[field.name]
 
 
@@ -129,5 +140,7 @@ def _read_config(group: click.Group, context: click.Context, path: Path) -> None
 def _warn_of_unknown_variables(group: click.Group) -> None:
     """No error, since Kubernetes sets such variables for a service named stream-tpp."""
     known = {each.envvar for each in _all_settings(group)} | {f"{_PREFIX}CONFIG"}
-    if unknown := sorted(name for name in os.environ if name.startswith(_PREFIX) and name not in known):
+    if unknown := sorted(
+        name for name in os.environ if name.startswith(_PREFIX) and name not in known
+    ):
         _log.warning("Ignoring variables that are not settings: %s.", ", ".join(unknown))

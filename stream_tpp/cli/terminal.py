@@ -21,7 +21,11 @@ def printable(text: object, keep: str = "") -> str:
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Later lines are indented, so that none can pass for a message of its own.
-        print(printable(record.getMessage(), keep="\n").replace("\n", "\n  "), file=sys.stderr, flush=True)
+        print(
+            printable(record.getMessage(), keep="\n").replace("\n", "\n  "),
+            file=sys.stderr,
+            flush=True,
+        )
 
 
 def start_logging() -> None:
@@ -62,7 +66,9 @@ def progress(total: int | None) -> Iterator[Callable[[int], None]]:
     def report(done: int) -> None:
         nonlocal reported, reported_at
         if done != reported and time.monotonic() - reported_at > _REPORT_EVERY:
-            _log.info("%s records so far%s.", f"{done:,}", f" ({done / total:.0%})" if total else "")
+            _log.info(
+                "%s records so far%s.", f"{done:,}", f" ({done / total:.0%})" if total else ""
+            )
             reported, reported_at = done, time.monotonic()
 
     yield report

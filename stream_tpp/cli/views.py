@@ -49,7 +49,9 @@ def _chosen_key(engine: Engine, key: Label) -> Label:
         return keys.in_order[0]
     elif keys.in_order and None not in keys.numbers:
         some = ", ".join(map(str, busiest_keys(engine)[:5]))
-        raise InputError(f"The model has {len(keys.in_order):,} keys. Choose one with --key: {some}.")
+        raise InputError(
+            f"The model has {len(keys.in_order):,} keys. Choose one with --key: {some}."
+        )
     return key
 
 
@@ -76,7 +78,9 @@ def show_outlook(report: dict[str, Any]) -> None:
     console = _console()
     whose = "" if report["key"] is None else f" of {printable(report['key'])}"
     low, middle, high = (written(report[f"wait_q{percent}"]) for percent in ("05", "50", "95"))
-    console.print(f"As of {report['at']}, the next event{whose} is due in {middle} (90%: {low} to {high}).")
+    console.print(
+        f"As of {report['at']}, the next event{whose} is due in {middle} (90%: {low} to {high})."
+    )
     if "horizon" in report:
         console.print(
             f"Within {written(report['horizon'])}: {report['expected_count']:,.2f} events expected, "
@@ -94,13 +98,19 @@ def show_description(report: dict[str, Any]) -> None:
     marks = report["marks"]
     settings = ", ".join(f"{k}={v}" for k, v in report["settings"].items() if v is not None)
     console.print(f"Model {report['model']} ({settings})")
-    console.print(f"{counted(report['events'], 'event')}, {counted(report['keys'], 'key')}, {counted(len(marks), 'mark')}.")
+    console.print(
+        f"{counted(report['events'], 'event')}, {counted(report['keys'], 'key')}, {counted(len(marks), 'mark')}."
+    )
     if not marks or math.isnan(report["decays"][0]):
         return
     tick = written(report["resolution"]) if report["resolution"] else "finer than any gap"
     console.print(f"From {report['first']} to {report['until']}, resolution {tick}.")
     if report["keys"] > 1:
-        whose = "all keys, weighted by their events" if report["key"] is None else printable(report["key"])
+        whose = (
+            "all keys, weighted by their events"
+            if report["key"] is None
+            else printable(report["key"])
+        )
         console.print(f"Parameters of {whose}.")
     show_influence(report)
     if report["tie_probability"] >= 0.001:
@@ -119,12 +129,20 @@ def show_influence(report: dict[str, Any]) -> None:
     if len(marks) > len(shown):
         console.print(f"These are the {len(shown)} most connected marks; --json has all.")
     scales = sorted(zip(report["decays"], report["decay_shares"], strict=True), reverse=True)
-    listed = ", ".join(f"{written(1 / decay)} ({share:.0%})" for decay, share in scales if share >= 0.02)
+    listed = ", ".join(
+        f"{written(1 / decay)} ({share:.0%})" for decay, share in scales if share >= 0.02
+    )
     console.print(f"Branching ratio {report['branching_ratio']:.2f}. Influence lasts {listed}.")
 
 
 def _console() -> Console:
-    return Console(markup=False, emoji=False, highlight=False, soft_wrap=False, width=None if Console().is_terminal else 200)
+    return Console(
+        markup=False,
+        emoji=False,
+        highlight=False,
+        soft_wrap=False,
+        width=None if Console().is_terminal else 200,
+    )
 
 
 def _table(first: str, *others: str) -> Table:

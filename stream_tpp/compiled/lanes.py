@@ -63,7 +63,9 @@ def _define(function: Any, arity: int, emit: Callable[..., Any], returns: Any = 
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = [
-            value if kind == _lanes else _splat(builder, context.cast(builder, value, kind, types.f8))
+            value
+            if kind == _lanes
+            else _splat(builder, context.cast(builder, value, kind, types.f8))
             for value, kind in zip(values, signature.args, strict=True)
         ]
         return emit(builder, *vectors)

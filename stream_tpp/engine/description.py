@@ -31,11 +31,17 @@ def parameters(engine: Engine, key: Label = None) -> Summary:
         keys = core.state.keys[: core.used.keys]
         events = np.bincount(keys["profile"], keys["events"], 1) + 1e-9
         busiest = np.argsort(-events, kind="stable")[:_BUSIEST]
-        each = [core.model.summarise(core.state.model, Place(BLANK, p, marks), 0.0) for p in busiest]
+        each = [
+            core.model.summarise(core.state.model, Place(BLANK, p, marks), 0.0) for p in busiest
+        ]
         weights = events[busiest]
         summary = each[0]._replace(
-            baseline=np.average([one.baseline for one in each], 0, weights) if marks else each[0].baseline,
-            adjacency=np.average([one.adjacency for one in each], 0, weights) if marks else each[0].adjacency,
+            baseline=np.average([one.baseline for one in each], 0, weights)
+            if marks
+            else each[0].baseline,
+            adjacency=np.average([one.adjacency for one in each], 0, weights)
+            if marks
+            else each[0].adjacency,
         )
     seconds = core.clock.to_seconds(unit) if core.clock and unit else np.nan
     return summary._replace(baseline=summary.baseline / seconds, decays=summary.decays / seconds)
@@ -51,7 +57,9 @@ def known_row(engine: Engine, key: Label) -> int:
 def busiest_keys(engine: Engine) -> list[Label]:
     core = engine.core
     events = core.state.keys["events"][1 : core.used.keys]
-    return [core.keys.in_order[index] for index in np.argsort(-events, kind="stable")[:_LISTED_KEYS]]
+    return [
+        core.keys.in_order[index] for index in np.argsort(-events, kind="stable")[:_LISTED_KEYS]
+    ]
 
 
 def branching_ratio(adjacency: Array) -> float:

@@ -20,7 +20,9 @@ from stream_tpp.events.durations import DAY, seconds
 from stream_tpp.models.protocol import Model
 
 REASONS = {
-    ALREADY_SEEN: Cause.ALREADY_SEEN.because("the loaded model has learned this key past this time"),
+    ALREADY_SEEN: Cause.ALREADY_SEEN.because(
+        "the loaded model has learned this key past this time"
+    ),
     TOO_MANY_MARKS: Cause.OVER_LIMIT.because("there is no room for another mark (--max-marks)"),
 }
 _DUPLICATE = Cause.DUPLICATE.because("an event with this key and id came before")
@@ -60,7 +62,10 @@ class Engine:
     def begin(self, clock: Clock, since: Time | None = None) -> None:
         """Call before the first events of an input, with its clock."""
         core = self.core
-        if core.clock is not None and (core.clock.unit, core.clock.origin) != (clock.unit, clock.origin):
+        if core.clock is not None and (core.clock.unit, core.clock.origin) != (
+            clock.unit,
+            clock.origin,
+        ):
             self._move_to(clock)
         core.clock = clock
         if core.options.resolution is not None:
@@ -98,7 +103,9 @@ class Engine:
             horizon = options.horizon_seconds
             wanted = Wanted(True, options.intensities, horizon and clock.from_seconds(horizon))
         times = events[VALUE].to_numpy(), events[REST].to_numpy()
-        work = self.core.run(Events(*times, Coded.of(events["key"]), Coded.of(events["mark"])), wanted)
+        work = self.core.run(
+            Events(*times, Coded.of(events["key"]), Coded.of(events["mark"])), wanted
+        )
         if work.outcomes.any():
             reasons = pl.Series(work.outcomes).replace_strict(REASONS, default=None)
             rejected.append(rejections(events, reasons))
@@ -123,7 +130,9 @@ class Engine:
         self.observed_until = self.observed_until and clock.converted(self.observed_until, old)
         keys = core.state.keys[1 : core.used.keys]
         for key in keys:
-            key["time"], key["time_rest"] = clock.converted(Time(key["time"], key["time_rest"]), old)
+            key["time"], key["time_rest"] = clock.converted(
+                Time(key["time"], key["time_rest"]), old
+            )
         stream.unit = stream.unit * old.unit / clock.unit
         for name in ("tick", "error", "finest", "recent"):
             core.state.ticks[name] = core.state.ticks[name] * old.unit / clock.unit

@@ -82,7 +82,9 @@ class Forecast:
             silence = self._clock.to_seconds(self._silence)
             edges = np.unique(np.floor((edges + silence) / tick)) * tick - silence
         edges = np.concatenate([[0.0], edges[edges > 0]])
-        heights = self.survival(edges[:-1]) + self.survival(np.maximum(edges[1:] - tick, edges[:-1]))
+        heights = self.survival(edges[:-1]) + self.survival(
+            np.maximum(edges[1:] - tick, edges[:-1])
+        )
         return float(heights @ np.diff(edges) / 2)
 
     def probability_within(self, horizon: Duration) -> float:
@@ -146,7 +148,9 @@ def _plain(values: Array) -> Any:
 
 
 @entry
-def _distributions(state: EngineState, place: Place, silence: float, spans: Array, out: Array) -> None:
+def _distributions(
+    state: EngineState, place: Place, silence: float, spans: Array, out: Array
+) -> None:
     wait = next_wait(state, place, silence)
     for row in range(len(spans)):
         cdf, survival, density = distribution(wait, load(spans[row]))

@@ -74,7 +74,9 @@ def judge(state: EngineState, place: Place, mark: int, time: Time) -> Judgement:
     if key.run > 0:
         tie = tie_probability(state.ties, place.profile, key.run)
         tail = min(tail, gap_tail(shortest, longest, tie))
-    return Judgement(gap, event, width, shortest, longest, tie, probability, tail if stream.gaps else 1.0)
+    return Judgement(
+        gap, event, width, shortest, longest, tie, probability, tail if stream.gaps else 1.0
+    )
 
 
 @kernel

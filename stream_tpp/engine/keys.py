@@ -2,8 +2,8 @@
 
 from stream_tpp.compiled.jit import entry, kernel
 from stream_tpp.compiled.tables import Record
-from stream_tpp.events.clock import Time
 from stream_tpp.engine.state import BLANK, EngineState, gap_before, place_of, since_last
+from stream_tpp.events.clock import Time
 from stream_tpp.models.protocol import BUSY, SHARED, clear_key, learn_silence
 
 # Memory follows these products. Past the first a new key evicts an old one, past the second no key

@@ -27,7 +27,12 @@ class Coded(NamedTuple):
             low, high = int(numbers.min()), int(numbers.max())
             if high - low < len(numbers) // 100:  # then naming some that are absent costs nothing
                 labels: list[Label] = [str(number) for number in range(low, high + 1)]
-                return cls(np.subtract(numbers, low, out=np.empty(len(numbers), np.uint32), casting="unsafe"), labels)
+                return cls(
+                    np.subtract(
+                        numbers, low, out=np.empty(len(numbers), np.uint32), casting="unsafe"
+                    ),
+                    labels,
+                )
         texts = column.cast(pl.String)
         distinct = texts.unique().drop_nulls()
         codes = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32).fill_null(len(distinct))

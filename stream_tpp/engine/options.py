@@ -19,9 +19,9 @@ class EngineOptions:
     ] = None
     max_keys: Annotated[int, Help("N", "Past this many, a new key evicts a quiet one.")] = 1_000_000
     max_marks: Annotated[int, Help("N", "Past this many, new marks are rejected.")] = 1024
-    max_busy_keys: Annotated[
-        int, Help("N", "How many keys may have parameters of their own.")
-    ] = 1024
+    max_busy_keys: Annotated[int, Help("N", "How many keys may have parameters of their own.")] = (
+        1024
+    )
 
     def __post_init__(self) -> None:
         for name, least in (("seed", 0), ("max_keys", 1), ("max_marks", 1), ("max_busy_keys", 1)):

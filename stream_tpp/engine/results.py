@@ -27,7 +27,9 @@ def check_kept(names: Iterable[str]) -> None:
             raise InputError(f'--keep {name}: results have a field "{name}" of their own.')
 
 
-def result_frame(events: pl.DataFrame, work: Work, clock: Clock, marks: list[Label]) -> pl.DataFrame:
+def result_frame(
+    events: pl.DataFrame, work: Work, clock: Clock, marks: list[Label]
+) -> pl.DataFrame:
     results, unit = work.results, clock.to_seconds(1.0)
     columns = {name: events[name] for name in ("partition", "offset") if name in events}
     columns["time"] = clock.written(events["time"])
@@ -38,7 +40,9 @@ def result_frame(events: pl.DataFrame, work: Work, clock: Clock, marks: list[Lab
         "gap_cdf": results["gap_cdf"],
         "intensity": results["intensity"] / unit,
     }
-    numbers |= {name: clock.to_seconds(results[name]) for name in ("wait_q05", "wait_q50", "wait_q95")}
+    numbers |= {
+        name: clock.to_seconds(results[name]) for name in ("wait_q05", "wait_q50", "wait_q95")
+    }
     if work.horizon:
         numbers["probability_within"], numbers["expected_count"] = work.within_horizon.T
     columns |= {name: _finite(values) for name, values in numbers.items()}

@@ -26,7 +26,16 @@ VERSION = 1
 _HEADER = "stream-tpp.json"
 _ATTACHED = "attached/"
 _PIECE = 1 << 22
-_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, RuntimeError, OSError, NotImplementedError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    KeyError,
+    ValueError,
+    EOFError,
+    RuntimeError,
+    OSError,
+    NotImplementedError,
+)
 
 
 class _Version(msgspec.Struct):
@@ -71,7 +80,9 @@ def load(path: Path) -> Saved:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def write(engines: Sequence[Engine], file: IO[bytes], attachments: Mapping[str, bytes] = {}) -> None:
+def write(
+    engines: Sequence[Engine], file: IO[bytes], attachments: Mapping[str, bytes] = {}
+) -> None:
     headers = [_header_of(engine) for engine in engines]
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), msgspec.json.encode(_Contents(VERSION, headers)))
@@ -119,7 +130,9 @@ def read(file: IO[bytes], name: str) -> Saved:
     except InputError:
         raise
     except _DAMAGE as error:
-        raise InputError(f"{name} is not a saved model, or is damaged or cut short ({error}).") from None
+        raise InputError(
+            f"{name} is not a saved model, or is damaged or cut short ({error})."
+        ) from None
 
 
 def _restored(header: _Header, archive: zipfile.ZipFile, number: int) -> Engine:

@@ -10,7 +10,14 @@ from stream_tpp.compiled.jit import Box, entry, kernel
 from stream_tpp.compiled.lanes import lane, splat
 from stream_tpp.compiled.tables import Array, Record, record
 from stream_tpp.engine.judging import Judgement, draw, judge, noise_at
-from stream_tpp.engine.keys import admit_key, already_seen, count_a_silence, is_full, refuses_marks, wants_profile
+from stream_tpp.engine.keys import (
+    admit_key,
+    already_seen,
+    count_a_silence,
+    is_full,
+    refuses_marks,
+    wants_profile,
+)
 from stream_tpp.engine.labels import UNKNOWN
 from stream_tpp.engine.outlook import (
     Q05,
@@ -21,8 +28,8 @@ from stream_tpp.engine.outlook import (
     next_wait,
     write_intensities,
 )
-from stream_tpp.events.clock import Time
 from stream_tpp.engine.state import BLANK, EngineState, gap_before, place_of, since_last
+from stream_tpp.events.clock import Time
 from stream_tpp.events.ticks import observe_gap
 from stream_tpp.laws.wait import distribution
 from stream_tpp.models.protocol import BUSY, Place, add_mark, learn, remember

@@ -121,7 +121,9 @@ class PointProcess(base.AnomalyDetector):
         return vars(self) | {"_engine": saved.getvalue()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _engine=snapshot.read(io.BytesIO(state["_engine"]), "The pickle").engines[0])
+        vars(self).update(
+            state, _engine=snapshot.read(io.BytesIO(state["_engine"]), "The pickle").engines[0]
+        )
 
     def _begin(self) -> None:
         if (clock := self._decoder.times.clock) is not None:

@@ -54,7 +54,9 @@ def _series(values: Any) -> pl.Series:
         plain = isinstance(values.dtype, np.dtype) and values.dtype != object
         values = values.to_numpy() if plain else values.to_numpy(object, na_value=None)
     if isinstance(values, np.ndarray) and values.dtype.kind in "Mm":
-        supported = np.datetime_data(values.dtype)[0] in ("ms", "us", "ns") or values.dtype == "M8[D]"
+        supported = (
+            np.datetime_data(values.dtype)[0] in ("ms", "us", "ns") or values.dtype == "M8[D]"
+        )
         return pl.Series(values if supported else values.astype(f"{values.dtype.kind}8[us]"))
     if isinstance(values, np.ndarray) and values.dtype != object:
         return pl.Series(values)

@@ -41,7 +41,9 @@ class Records:
     fields: Mapping[str, pl.Series]
     raw: pl.Series  # the bytes of each message, or a struct of each row
     faults: pl.Series | None = None  # for a record that could not be parsed, the reason
-    copies: Mapping[str, pl.Series] = field(default_factory=dict)  # `--keep`, where not as in `fields`
+    copies: Mapping[str, pl.Series] = field(
+        default_factory=dict
+    )  # `--keep`, where not as in `fields`
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,9 @@ def rejections(records: pl.DataFrame, reasons: pl.Series) -> pl.DataFrame:
     elif raw.dtype == pl.Struct:
         raw = rows_as_json(raw)
     position = rows.select(pl.selectors.by_name("partition", "offset", require_all=False))
-    return position.hstack([reasons.filter(refused).alias("reason"), raw.str.slice(0, _LONGEST_RAW)])
+    return position.hstack(
+        [reasons.filter(refused).alias("reason"), raw.str.slice(0, _LONGEST_RAW)]
+    )
 
 
 NO_REJECTIONS = pl.DataFrame(schema={"offset": pl.Int64, "reason": pl.String, RAW: pl.String})

@@ -43,7 +43,9 @@ class Clock:
 
     def converted(self, time: Time, source: "Clock") -> Time:
         """A time of another clock, on this one."""
-        shift = 0 if None in (self.origin, source.origin) else (source.origin or 0) - (self.origin or 0)
+        shift = (
+            0 if None in (self.origin, source.origin) else (source.origin or 0) - (self.origin or 0)
+        )
         return Time.of((time.exact() * source.unit + shift) / self.unit)
 
     def written(self, times: pl.Series) -> pl.Series:

@@ -7,13 +7,19 @@ import polars as pl
 from stream_tpp.errors import InputError
 
 # Year first, so never ambiguous. No text fits two of them.
-_WITH_ZONE = [f"{day}%H:%M{rest}%#z" for day in ("%FT", "%F ", "%Y/%m/%d ") for rest in (":%S%.f", "")]
+_WITH_ZONE = [
+    f"{day}%H:%M{rest}%#z" for day in ("%FT", "%F ", "%Y/%m/%d ") for rest in (":%S%.f", "")
+]
 _WITHOUT_ZONE = [form.removesuffix("%#z") for form in _WITH_ZONE]
 _BARE = ["%F", "%Y/%m/%d"]
 _COMPACT = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
 _YEAR_FIRST = r"^\d{4}[-/]"
-_COMPACT_DATE = r"^(1[89]|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){2})?$"
-_DAY_OR_MONTH_FIRST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)( \d?\d:\d\d(:\d\d)?( [AP]M)?)?")
+_COMPACT_DATE = (
+    r"^(1[89]|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){2})?$"
+)
+_DAY_OR_MONTH_FIRST = re.compile(
+    r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)( \d?\d:\d\d(:\d\d)?( [AP]M)?)?"
+)
 _TIME_OF_DAY = re.compile(r"%[-_0]?[HIklTRXrs+c]")
 _LIMIT = 2**63 // 1000  # in microseconds: the years 1678 to 2261
 
@@ -35,7 +41,11 @@ def format_hint(text: str) -> str | None:
     mark, year, clock, has_seconds, noon = match.groups()
     rest = mark + ("%Y" if len(year) == 4 else "%y")
     if clock:
-        rest += (" %I:%M" if noon else " %H:%M") + (":%S" if has_seconds else "") + (" %p" if noon else "")
+        rest += (
+            (" %I:%M" if noon else " %H:%M")
+            + (":%S" if has_seconds else "")
+            + (" %p" if noon else "")
+        )
     return f"Try: --time-format '%d{mark}%m{rest}' or --time-format '%m{mark}%d{rest}'"
 
 
@@ -58,7 +68,7 @@ class DateReader:
             found = self._parsed(texts.gather(unread), form)
             moments.scatter(unread, found)
             if found.count() > len(texts) / 2:  # most likely the next batch's form too
-                self._forms.sort(key=lambda each: each != form)  # noqa: B023
+                self._forms.sort(key=lambda each: each != form)
         return moments
 
     def _parsed(self, texts: pl.Series, form: str) -> pl.Series:

@@ -32,7 +32,9 @@ _LISTED = 8
 
 
 class Decoder:
-    def __init__(self, options: EventOptions, usual: Clock | None = None, labelled: bool = True) -> None:
+    def __init__(
+        self, options: EventOptions, usual: Clock | None = None, labelled: bool = True
+    ) -> None:
         """`usual` is a loaded model's clock. A decoder that is not `labelled` reads times only."""
         self.options = options
         self._labelled = labelled
@@ -130,7 +132,9 @@ class Decoder:
             columns[KEPT + name] = records.copies.get(name, records.fields[name])
         return records.position.hstack([column.alias(name) for name, column in columns.items()])
 
-    def _reasons(self, records: Records, events: pl.DataFrame, written: pl.Series) -> pl.Series | None:
+    def _reasons(
+        self, records: Records, events: pl.DataFrame, written: pl.Series
+    ) -> pl.Series | None:
         """Each record's first fault; None if no record has one."""
         faults = [] if records.faults is None else [records.faults]
 
@@ -196,9 +200,13 @@ def _missing_field(name: str, option: str, present: Sequence[str], source: str, 
     if len(present) > _LISTED:
         listed += f" and {len(present) - _LISTED} more"
     words = (name.lower(), *_TIME_WORDS) if option == "--time" else (name.lower(),)
-    likely = [each for word in words for each in present if word in each.lower().replace("_", " ").split()]
+    likely = [
+        each for word in words for each in present if word in each.lower().replace("_", " ").split()
+    ]
     likely += [each for word in words[:4] for each in present if word in each.lower()]
     message = f'{source} has no {noun} "{name}". Its {noun}s are {listed}.'
     if likely and option != "--where":
-        return f"{message}\nTry: {option} {likely[0] if likely[0].isidentifier() else repr(likely[0])}"
+        return (
+            f"{message}\nTry: {option} {likely[0] if likely[0].isidentifier() else repr(likely[0])}"
+        )
     return message

@@ -32,7 +32,11 @@ class Filter:
         number = text.cast(pl.Float64, strict=False).fill_nan(None)
         if compare := _ORDERINGS.get(self.operator):
             bound = _number(self.value)
-            test = compare(text, pl.lit(self.value)) & (text != "") if bound is None else compare(number, bound)
+            test = (
+                compare(text, pl.lit(self.value)) & (text != "")
+                if bound is None
+                else compare(number, bound)
+            )
         else:
             wanted = [value.strip() for value in self.value.split(",")]
             # Longer numbers are ids, which a float would confuse with their neighbours.

@@ -30,7 +30,9 @@ class _Counters(msgspec.Struct):
 
 
 class LiveOrder:
-    def __init__(self, clock: Clock, lateness: float, saved: Mapping[str, bytes] | None = None) -> None:
+    def __init__(
+        self, clock: Clock, lateness: float, saved: Mapping[str, bytes] | None = None
+    ) -> None:
         self._clock, self._lateness = clock, clock.from_seconds(lateness)
         self._guard = LeapGuard(clock.from_seconds(float(LEAST_LEAP)))
         self._held = pl.DataFrame()  # in order of arrival
@@ -51,13 +53,19 @@ class LiveOrder:
         events = _stacked(self._held, trusted)
         leaving = events[VALUE] <= until
         self._held, self._watermark = events.filter(~leaving), max(self._watermark, until)
-        return events.filter(leaving).sort(VALUE, REST, maintain_order=True).drop(_ARRIVAL, strict=False)
+        return (
+            events.filter(leaving)
+            .sort(VALUE, REST, maintain_order=True)
+            .drop(_ARRIVAL, strict=False)
+        )
 
     def overdue(self, idle_seconds: float) -> float | None:
         """While the feed is quiet, its time is taken to move on with the wall clock's."""
         if not self._held.height or self._guard.latest is None:
             return None
-        until = self._guard.latest + min(self._clock.from_seconds(idle_seconds) - self._lateness, 0.0)
+        until = self._guard.latest + min(
+            self._clock.from_seconds(idle_seconds) - self._lateness, 0.0
+        )
         return until if (self._held[VALUE] <= until).any() else None
 
     def last_held(self) -> float | None:
@@ -73,12 +81,16 @@ class LiveOrder:
 
     def _reordered(self, arriving: pl.DataFrame) -> pl.DataFrame:
         first, count = self._arrivals, arriving.height
-        events = _stacked(self._held, arriving.with_columns(pl.Series(_ARRIVAL, first + np.arange(count))))
+        events = _stacked(
+            self._held, arriving.with_columns(pl.Series(_ARRIVAL, first + np.arange(count)))
+        )
         times, steps = events[VALUE].to_numpy(), events[_ARRIVAL].to_numpy() - first
         marks = times[-count:] - self._lateness
         forced = steps + MOST_HELD < count
         if forced.any():
-            self._warn_if_early(times[forced], np.maximum.accumulate(marks)[steps[forced] + MOST_HELD])
+            self._warn_if_early(
+                times[forced], np.maximum.accumulate(marks)[steps[forced] + MOST_HELD]
+            )
             np.maximum.at(marks, steps[forced] + MOST_HELD, times[forced])
         marks = np.maximum(np.maximum.accumulate(marks), self._watermark)
         leaves = np.maximum(np.searchsorted(marks, times), steps)
@@ -90,12 +102,17 @@ class LiveOrder:
     def _warn_if_early(self, times: np.ndarray, marks: np.ndarray) -> None:
         if not self._warned and (times > marks).any():
             self._warned = True
-            _log.warning("More than %s events came within --lateness, so they wait less.", f"{MOST_HELD:,}")
+            _log.warning(
+                "More than %s events came within --lateness, so they wait less.", f"{MOST_HELD:,}"
+            )
 
     def saved(self) -> dict[str, bytes]:
         watermark = self._watermark if math.isfinite(self._watermark) else None
         counters = _Counters(self._guard.latest, self._guard.longest_gap, watermark, self._arrivals)
-        frames = {f"{name}.arrow": frame.write_ipc(None).getvalue() for name, frame in self.frames().items()}
+        frames = {
+            f"{name}.arrow": frame.write_ipc(None).getvalue()
+            for name, frame in self.frames().items()
+        }
         return frames | {"order.json": msgspec.json.encode(counters)}
 
     def _restore(self, saved: Mapping[str, bytes]) -> None:

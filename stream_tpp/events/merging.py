@@ -43,7 +43,11 @@ class Merger:
 
     def add(self, number: int, events: pl.DataFrame, now: float) -> None:
         queue, events = self._queues[number], events.with_columns(pl.lit(now).alias(_ARRIVED))
-        queue.events = pl.concat([queue.events, events], how="vertical_relaxed") if queue.events.height else events
+        queue.events = (
+            pl.concat([queue.events, events], how="vertical_relaxed")
+            if queue.events.height
+            else events
+        )
 
     def waiting(self, number: int) -> pl.DataFrame:
         return self._queues[number].events
@@ -68,7 +72,9 @@ class Merger:
         # Equal times leave together, unless waiting for the last of them would never end.
         limit = max(np.nextafter(min(frontiers), -math.inf), min(overdue, unread))
         counts = [int(np.searchsorted(each, limit, side="right")) for each in ranks]
-        parts = [q.pop(each, n) for q, each, n in zip(self._queues, ranks, counts, strict=True) if n]
+        parts = [
+            q.pop(each, n) for q, each, n in zip(self._queues, ranks, counts, strict=True) if n
+        ]
         if not parts:
             return None
         merged = pl.concat(parts, how="vertical_relaxed").sort(_RANK, maintain_order=True)

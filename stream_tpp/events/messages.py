@@ -21,7 +21,9 @@ _parse = msgspec.json.Decoder(dict[str, Any]).decode
 _encode = msgspec.json.Encoder().encode
 
 
-def message_records(messages: Sequence[Message], position: pl.DataFrame, decoder: Decoder) -> Records:
+def message_records(
+    messages: Sequence[Message], position: pl.DataFrame, decoder: Decoder
+) -> Records:
     objects, faults = _parsed(messages)
     values = {name: _field(objects, name) for name in decoder.wanted_fields}
     fields = {name: _texts(column) for name, column in values.items()}
@@ -46,7 +48,9 @@ def refuse_messages(messages: Sequence[Message], decoder: Decoder, source: str) 
     if fields := field_names(messages):
         decoder.require_fields(fields, source, "field")
     batch = decoder.decode(message_records(messages, offsets(0, len(messages)), decoder))
-    raise InputError(f"{source} has no record that is an event. The first: {batch.rejected['reason'][0]}")
+    raise InputError(
+        f"{source} has no record that is an event. The first: {batch.rejected['reason'][0]}"
+    )
 
 
 def _parsed(messages: Sequence[Message]) -> tuple[list[dict[str, Any]], pl.Series | None]:
@@ -114,7 +118,9 @@ def _texts(values: list[Any]) -> pl.Series:
         listed = _encode(values).decode()[1:-1]
         texts = pl.Series([listed]).str.split(",")[0]
         return texts.set(texts == "null", None)
-    written = [each if each is None or isinstance(each, str) else _encode(each).decode() for each in values]
+    written = [
+        each if each is None or isinstance(each, str) else _encode(each).decode() for each in values
+    ]
     return pl.Series(written, dtype=pl.String)
 
 

@@ -121,7 +121,9 @@ class TimeReader:
                 for low, high in self._other_units:
                     plain = plain and not low <= value < high
                 if plain:
-                    return Time(float(value), float(value - int(float(value))) if value > 2**53 else 0.0)
+                    return Time(
+                        float(value), float(value - int(float(value))) if value > 2**53 else 0.0
+                    )
         elif self.clock is not None and type(value) is datetime and 1700 < value.year < 2200:
             if value.tzinfo or self._options.timezone == "UTC":
                 moment = value if value.tzinfo else value.replace(tzinfo=UTC)
@@ -145,7 +147,9 @@ class TimeReader:
 
     def _fault(self, text: str, numeric: bool, nearly: bool) -> str:
         if numeric:
-            return "is in another unit than the stream's times" if nearly else "is not a finite number"
+            return (
+                "is in another unit than the stream's times" if nearly else "is not a finite number"
+            )
         if nearly:
             return f"was skipped or repeated by the clocks of {self._options.timezone}"
         if self.format:
@@ -185,7 +189,9 @@ def read_date(moment: Any, timezone: str, setting: str, local: bool) -> int:
     if local and bare:
         instant = DateReader(timezone).read(instant.cast(pl.Datetime("ns")))
     if instant[0] is None:
-        raise InputError(f'{setting} must be a time such as 2024-01-31 or 2024-01-31T09:30Z, not "{moment}".')
+        raise InputError(
+            f'{setting} must be a time such as 2024-01-31 or 2024-01-31T09:30Z, not "{moment}".'
+        )
     return int(instant[0])
 
 

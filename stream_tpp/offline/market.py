@@ -35,7 +35,12 @@ def _cascades(rate: float, random: np.random.Generator) -> list[NDArray[np.float
     generations = [generation]
     while any(map(len, generation)):
         parents = [
-            np.concatenate([np.repeat(t, random.poisson(a, len(t))) for a, t in zip(row, generation, strict=True)])
+            np.concatenate(
+                [
+                    np.repeat(t, random.poisson(a, len(t)))
+                    for a, t in zip(row, generation, strict=True)
+                ]
+            )
             for row in ADJACENCY
         ]
         generation = [each + random.exponential(REACTION_SECONDS, len(each)) for each in parents]

@@ -64,7 +64,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, health = self.path.partition("?")[0], self.server.health
         if path == "/metrics":
-            self._reply(HTTPStatus.OK, generate_latest(self.server.registry), CONTENT_TYPE_PLAIN_0_0_4)
+            self._reply(
+                HTTPStatus.OK, generate_latest(self.server.registry), CONTENT_TYPE_PLAIN_0_0_4
+            )
         elif path in ("/healthz", "/readyz"):
             well = health.alive and (health.ready or path == "/healthz")
             status = HTTPStatus.OK if well else HTTPStatus.SERVICE_UNAVAILABLE

@@ -72,10 +72,16 @@ class Metrics:
     def collect(self) -> Iterator[Metric]:
         tally, readings = self._tally, self._readings
         yield _counter("events", "Events scored.", tally.events)
-        yield _counter("filtered", "Records left out by --where, --since or --until.", tally.filtered)
-        yield _counter("late_events", "Events that came after a later one of their key.", tally.late)
+        yield _counter(
+            "filtered", "Records left out by --where, --since or --until.", tally.filtered
+        )
+        yield _counter(
+            "late_events", "Events that came after a later one of their key.", tally.late
+        )
         yield _counter("evictions", "Keys forgotten to make room.", readings.evictions)
-        rejected = CounterMetricFamily(_PREFIX + "rejected", "Records set aside.", labels=["reason"])
+        rejected = CounterMetricFamily(
+            _PREFIX + "rejected", "Records set aside.", labels=["reason"]
+        )
         for cause in Cause:
             rejected.add_metric([cause.value], tally.rejected[cause.value])
         yield rejected
@@ -90,8 +96,12 @@ class Metrics:
             "Share of recent gaps inside their forecast's central 90% interval.",
             tally.coverage.recent,
         )
-        yield _gauge("branching_ratio", "At 1 or more, activity feeds itself.", readings.branching_ratio)
-        yield _gauges("intensity", "Events per second, of the busiest key.", "mark", readings.intensities)
+        yield _gauge(
+            "branching_ratio", "At 1 or more, activity feeds itself.", readings.branching_ratio
+        )
+        yield _gauges(
+            "intensity", "Events per second, of the busiest key.", "mark", readings.intensities
+        )
 
 
 def _counter(name: str, text: str, value: float) -> Metric:
@@ -102,7 +112,9 @@ def _gauge(name: str, text: str, value: float) -> Metric:
     return GaugeMetricFamily(_PREFIX + name, text, value)
 
 
-def _gauges(name: str, text: str, label: str, values: Mapping[str, float] | Mapping[int, int]) -> Metric:
+def _gauges(
+    name: str, text: str, label: str, values: Mapping[str, float] | Mapping[int, int]
+) -> Metric:
     family = GaugeMetricFamily(_PREFIX + name, text, labels=[label])
     for each, value in values.items():
         family.add_metric([str(each)], value)

@@ -42,7 +42,9 @@ class Average:
         if len(values):
             latest = values[-_RECENT:]
             share = len(latest) / min(self.count + len(latest), _RECENT)
-            self.recent = float(latest.mean() * share + (self.recent * (1 - share) if self.count else 0))
+            self.recent = float(
+                latest.mean() * share + (self.recent * (1 - share) if self.count else 0)
+            )
             self.total += float(values.sum())
             self.count += len(values)
 

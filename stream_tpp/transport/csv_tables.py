@@ -74,7 +74,9 @@ class CsvReader:
             )
         except pl.exceptions.PolarsError:
             return None
-        whole = table.height == block.count(b"\n") and (b'"' not in block or block.count(b'"') % 2 == 0)
+        whole = table.height == block.count(b"\n") and (
+            b'"' not in block or block.count(b'"') % 2 == 0
+        )
         return table if whole else None
 
     def _row_by_row(self, block: bytes, last: bool) -> tuple[pl.DataFrame, list[int]]:
@@ -85,7 +87,9 @@ class CsvReader:
         broken = []
         while position < len(lines):
             span = range(position, min(position + _LONGEST_ROW, len(lines)))
-            reader = csv.reader((lines[n].decode(errors="replace") + "\n" for n in span), strict=True)
+            reader = csv.reader(
+                (lines[n].decode(errors="replace") + "\n" for n in span), strict=True
+            )
             try:
                 cells = next(reader)
                 position += reader.line_num

@@ -27,7 +27,14 @@ from stream_tpp.transport.locations import File
 
 _BLOCK_BYTES = 1 << 21
 _PARQUET_ROWS = 65_536
-_DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, pl.exceptions.PolarsError)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    lzma.LZMAError,
+    zlib.error,
+    zipfile.BadZipFile,
+    pl.exceptions.PolarsError,
+)
 
 
 @dataclass
@@ -50,7 +57,9 @@ class Survey:
         if not events.height:
             return
         values, rests = events[VALUE].to_numpy(), events[REST].to_numpy()
-        low, high = (Time(float(values[n]), float(rests[n])) for n in (values.argmin(), values.argmax()))
+        low, high = (
+            Time(float(values[n]), float(rests[n])) for n in (values.argmin(), values.argmax())
+        )
         self.ordered &= bool(np.all(np.diff(values) + np.diff(rests) >= 0))
         if self.ordered:
             high = Time(float(values[-1]), float(rests[-1]))
@@ -85,7 +94,9 @@ class FileSource:
             self.decoder.require_fields(self.fields, str(self.file), "field")
         if self.clock is None:
             fields = " and ".join(options.time_fields)
-            raise InputError(f"No row of {self.file} has a usable {fields}. {survey.first_rejection}")
+            raise InputError(
+                f"No row of {self.file} has a usable {fields}. {survey.first_rejection}"
+            )
         return survey
 
     def first_fields(self) -> list[str]:

@@ -21,7 +21,11 @@ _FORMATS: dict[str, Format] = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
-_COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+_COMPRESSIONS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".xz": lzma.open,
+    ".bz2": bz2.open,
+}
 _KAFKA = re.compile(r"kafka://(?P<servers>[^/@]+)/(?P<topic>[A-Za-z0-9._-]{1,249})")
 _SERVER = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])(:\d{1,5})?")
 
@@ -82,5 +86,7 @@ def _topic(text: str) -> Topic:
     match = _KAFKA.fullmatch(text)
     if not match or not all(_SERVER.fullmatch(server) for server in match["servers"].split(",")):
         # The text is not repeated, since people put passwords in addresses.
-        raise InputError("An address must look like kafka://HOST:PORT/TOPIC or kafka://A:9092,B:9092/TOPIC.")
+        raise InputError(
+            "An address must look like kafka://HOST:PORT/TOPIC or kafka://A:9092,B:9092/TOPIC."
+        )
     return Topic(match["servers"], match["topic"])

@@ -54,7 +54,9 @@ def is_staged(place: File, growing: bool) -> bool:
 
 
 class TextSink:
-    def __init__(self, stream: IO[bytes], form: str, files: contextlib.ExitStack, header: bool) -> None:
+    def __init__(
+        self, stream: IO[bytes], form: str, files: contextlib.ExitStack, header: bool
+    ) -> None:
         self._stream, self._format, self._files, self._header = stream, form, files, header
 
     def write(self, frame: pl.DataFrame) -> None:
@@ -104,7 +106,9 @@ class StagedSink:
                 self._stage()
             if not self._parts:
                 return
-            whole = pl.concat([pl.scan_ipc(part, glob=False) for part in self._parts], how="diagonal_relaxed")
+            whole = pl.concat(
+                [pl.scan_ipc(part, glob=False) for part in self._parts], how="diagonal_relaxed"
+            )
             with replacing(self._file.path) as file, contextlib.ExitStack() as files:
                 if self._file.format == "parquet":
                     whole.sink_parquet(file, compression="lz4")

@@ -42,7 +42,10 @@ def _pieces(stop: threading.Event) -> Iterator[bytes]:
     descriptor = sys.stdin.fileno()
     while not stop.is_set():
         piece = bytearray()
-        while len(piece) < _BLOCK_BYTES and select.select([descriptor], [], [], 0.002 if piece else _WAKE_SECONDS)[0]:
+        while (
+            len(piece) < _BLOCK_BYTES
+            and select.select([descriptor], [], [], 0.002 if piece else _WAKE_SECONDS)[0]
+        ):
             if not (more := os.read(descriptor, _BLOCK_BYTES)):
                 yield bytes(piece)
                 return

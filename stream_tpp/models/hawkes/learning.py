@@ -93,7 +93,9 @@ def count_silence(state: HawkesState, place: Place, wait: float, weight: float) 
 
 
 @kernel
-def add_exposure(state: HawkesState, place: Place, span: float, spent: Lanes, weight: float) -> None:
+def add_exposure(
+    state: HawkesState, place: Place, span: float, spent: Lanes, weight: float
+) -> None:
     """Count the chances that each parameter has had to cause an event, in a span of silence."""
     profile, key = state.profiles[place.profile], state.keys[place.key]
     if place.pooled:  # a key twice as busy as the typical one is exposed twice as fast

@@ -10,8 +10,8 @@ import numpy as np
 from stream_tpp.compiled.lanes import LANES
 from stream_tpp.compiled.tables import Record, Sizes, allocate
 from stream_tpp.errors import InputError
-from stream_tpp.models.hawkes import forecasts, learning  # noqa: F401  they register their kernels
 from stream_tpp.laws.decaying import background_rate
+from stream_tpp.models.hawkes import forecasts, learning  # noqa: F401  they register their kernels
 from stream_tpp.models.hawkes.intensity import key_background
 from stream_tpp.models.hawkes.state import HawkesState
 from stream_tpp.models.hawkes.upkeep import shown_background, step_size
@@ -56,7 +56,9 @@ class HawkesModel:
     def specialise(self, state: HawkesState, place: Place) -> None:
         profile: Record = state.profiles.view(np.recarray)[place.profile]
         key = state.keys.view(np.recarray)[place.key]
-        alike = all(1 / _ALIKE < key[name] / profile[name] < _ALIKE for name in ("short_gap", "mean_gap"))
+        alike = all(
+            1 / _ALIKE < key[name] / profile[name] < _ALIKE for name in ("short_gap", "mean_gap")
+        )
         profile.short_gap, profile.mean_gap = key.short_gap, key.mean_gap
         profile.history_length = key.gaps
         if not (alike or profile.fixed_decays):

@@ -4,7 +4,17 @@ import numpy as np
 
 from stream_tpp.compiled.elementary import exp, log
 from stream_tpp.compiled.jit import implements, kernel
-from stream_tpp.compiled.lanes import LANES, Lanes, at_least, at_most, if_less, load, multiply_add, splat, store, total
+from stream_tpp.compiled.lanes import (
+    LANES,
+    Lanes,
+    at_least,
+    at_most,
+    if_less,
+    load,
+    multiply_add,
+    splat,
+    store,
+)
 from stream_tpp.compiled.tables import Array, Record
 from stream_tpp.models.hawkes.state import HawkesState, groups, lanes_between, lanes_of
 from stream_tpp.models.protocol import add_mark
@@ -136,7 +146,9 @@ def renew_totals(state: HawkesState, index: int, marks: int) -> None:
     least = _LEAST_SHARE / (profile.step * marks)
     profile.background_blame = 0.0
     for mark in range(marks):
-        background[mark] = max(background[mark] * kept + (1.0 - kept) * _PRIOR_BACKGROUND / marks, least)
+        background[mark] = max(
+            background[mark] * kept + (1.0 - kept) * _PRIOR_BACKGROUND / marks, least
+        )
         profile.background_blame += background[mark]
     profile.background_exposure *= kept
     profile.background_hidden = max(profile.background_hidden * kept, 1e-100)

@@ -82,7 +82,9 @@ class Client:
             return str(self._admin.list_topics(timeout=TIMEOUT).cluster_id)
         except KafkaException:
             self._admin.poll(0)  # only the callback learns why, such as a refused login
-            causes = [each for each in self._troubles if each.code() != KafkaError._ALL_BROKERS_DOWN]
+            causes = [
+                each for each in self._troubles if each.code() != KafkaError._ALL_BROKERS_DOWN
+            ]
             if causes:
                 raise KafkaException(causes[-1]) from None
             raise
@@ -129,7 +131,9 @@ class Client:
     def committed(self, group: str, partitions: Sequence[Partition]) -> list[int]:
         request = kafka.ConsumerGroupTopicPartitions(group)
         answer = self._admin.list_consumer_group_offsets([request], request_timeout=TIMEOUT)[group]
-        found = {(each.topic, each.partition): each.offset for each in answer.result().topic_partitions}
+        found = {
+            (each.topic, each.partition): each.offset for each in answer.result().topic_partitions
+        }
         return [max(found.get(each, -1), -1) for each in partitions]
 
     @_failures()
@@ -195,7 +199,9 @@ def _fetched(messages: list[Any]) -> Fetched:
             if error.code() != KafkaError._PARTITION_EOF:
                 raise KafkaException(error)
         messages = list(itertools.filterfalse(Message.error, messages))
-    columns: Any = (list(map(part, messages)) for part in (Message.offset, Message.key, Message.value))
+    columns: Any = (
+        list(map(part, messages)) for part in (Message.offset, Message.key, Message.value)
+    )
     offsets, keys, values = columns
     return Fetched(offsets, keys, values, position)
 

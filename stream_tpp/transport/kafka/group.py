@@ -34,7 +34,9 @@ def view_group(client: Client, source: str, group: str) -> GroupView:
     with contextlib.closing(Store(client, topics)) as store:
         plan = patiently(store.plan) if layout else None
         if plan is None:
-            raise InputError(f'The group "{group}" has learned nothing from {source}. Check --group.')
+            raise InputError(
+                f'The group "{group}" has learned nothing from {source}. Check --group.'
+            )
         tasks = [replayed(store, plan, number) for number in range(plan.partitions)]
         ends = client.offsets([task.input for task in tasks], "stable")
         lags = [max(end - task.journal.offset, 0) for task, end in zip(tasks, ends, strict=True)]
@@ -47,7 +49,8 @@ def view_group(client: Client, source: str, group: str) -> GroupView:
             "partition": task.number,
             "offset": task.journal.offset,
             "lag": lag,
-            "snapshot_age": task.journal.snapshot and max(time.time() - task.journal.snapshot.taken, 0),
+            "snapshot_age": task.journal.snapshot
+            and max(time.time() - task.journal.snapshot.taken, 0),
         }
         for task, lag in zip(tasks, lags, strict=True)
     ]

@@ -63,9 +63,9 @@ class ClientOptions:
 
 @dataclass(frozen=True)
 class GroupName:
-    group: Annotated[
-        str, Help("NAME", "Workers of one group share a topic and its state.")
-    ] = DEFAULT_GROUP
+    group: Annotated[str, Help("NAME", "Workers of one group share a topic and its state.")] = (
+        DEFAULT_GROUP
+    )
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", self.group):
@@ -81,7 +81,9 @@ class GroupOptions(GroupName):
         str,
         Help("earliest|latest|TIME", "Where a new group starts, by Kafka's timestamps.", "from"),
     ] = "earliest"
-    stop_at_end: Annotated[bool, Help("", "Exit once the group has reached the topic's end.")] = False
+    stop_at_end: Annotated[bool, Help("", "Exit once the group has reached the topic's end.")] = (
+        False
+    )
     commit_interval: Annotated[str, Help("DURATION", "Time between transactions.")] = "100ms"
     rekey: Annotated[bool, Help("", "Re-key, even if the topic seems partitioned by key.")] = False
     relearn: Annotated[

@@ -30,8 +30,14 @@ class Outlets(NamedTuple):
             if not isinstance(outlet, OwnTopic):
                 outlet.write(frame)
             elif frame.height:
-                keys = frame["key"].cast(pl.Binary).to_list() if "key" in frame else itertools.repeat(None)
-                producer.send(Partition(outlet.name, number % outlet.partitions), keys, json_messages(frame))
+                keys = (
+                    frame["key"].cast(pl.Binary).to_list()
+                    if "key" in frame
+                    else itertools.repeat(None)
+                )
+                producer.send(
+                    Partition(outlet.name, number % outlet.partitions), keys, json_messages(frame)
+                )
 
     def confirm(self) -> None:
         for outlet in self:

@@ -81,7 +81,9 @@ class Planner:
 
     def sample(self) -> Sample | None:
         final, events = self.options.stop_at_end, self.definition.events
-        return patiently(lambda: sample_topic(self._client, self.store.reader, self._sources, events, final))
+        return patiently(
+            lambda: sample_topic(self._client, self.store.reader, self._sources, events, final)
+        )
 
     def _await_sample(self, stop: threading.Event, waiting: Callable[[], None]) -> Sample | None:
         sample = self.sample()
@@ -98,7 +100,9 @@ class Planner:
     def _starts(self) -> list[int]:
         start = self.options.start
         if start in ("earliest", "latest"):
-            return self._client.offsets(self._sources, "earliest" if start == "earliest" else "stable")
+            return self._client.offsets(
+                self._sources, "earliest" if start == "earliest" else "stable"
+            )
         moment = read_date(start, self.definition.events.timezone, "--from", local=True)
         found = self._client.offsets(self._sources, max(moment // 10**6, 0))
         ends = self._client.offsets(self._sources, "stable")
@@ -113,14 +117,20 @@ class Planner:
         with contextlib.closing(self._client.producer(self._topics.named("planner"))) as producer:
             if self.store.plan() != old:
                 raise KafkaFailure("another worker has just made a plan")
-            plan = self._first_plan(sample, starts or []) if old is None else self._replan(sample, old)
+            plan = (
+                self._first_plan(sample, starts or []) if old is None else self._replan(sample, old)
+            )
             _ = plan.decoder().window  # refuses a --since or --until that does not fit the clock
             if plan.rekeyed:
                 ensure_rekeyed(self._client, self._topics.rekeyed(plan.epoch), self.layout)
             journals = self._warm_starts(plan)
             producer.begin()
             for number, journal in journals.items():
-                producer.send(self._topics.engine_state(number), [journal_key(number)], [msgspec.json.encode(journal)])
+                producer.send(
+                    self._topics.engine_state(number),
+                    [journal_key(number)],
+                    [msgspec.json.encode(journal)],
+                )
             producer.send(self._topics.plan, [PLAN_KEY], [msgspec.json.encode(plan)])
             producer.commit({}, None)
         return plan
@@ -141,7 +151,9 @@ class Planner:
         deadline = time.monotonic() + 2 * SESSION_TIMEOUT
         while self._client.has_members(self._topics.group) and self.store.plan() == old:
             if time.monotonic() > deadline:
-                raise InputError(f'Stop the other workers of "{self._topics.group}" before relearning.')
+                raise InputError(
+                    f'Stop the other workers of "{self._topics.group}" before relearning.'
+                )
             time.sleep(0.5)
 
     def _replan(self, sample: Sample, old: Plan) -> Plan:
@@ -187,10 +199,14 @@ class Planner:
         if self.loaded:
             with contextlib.closing(self._client.producer()) as producer:
                 for number in range(plan.partitions):
-                    owns = functools.partial(belongs, number=number, hashes=plan.engine_hashes, count=plan.partitions)
+                    owns = functools.partial(
+                        belongs, number=number, hashes=plan.engine_hashes, count=plan.partitions
+                    )
                     engine = share_of(self.loaded, owns)
                     engine.begin(plan.clock, plan.decoder().window[0])
                     write = functools.partial(snapshot.write, [engine])
                     first = Journal(plan.epoch, plan.engine_start(number))
-                    journals[number] = self.store.write_snapshot(producer, number, first, write).journal
+                    journals[number] = self.store.write_snapshot(
+                        producer, number, first, write
+                    ).journal
         return journals

@@ -184,7 +184,9 @@ class Reader:
             position = records[-1].offset + 1 if records else self._consumer.position(theirs, 0)
             if position is not None and position > before:
                 self._positions[partition] = position
-                columns = (map(operator.attrgetter(name), records) for name in ("offset", "key", "value"))
+                columns = (
+                    map(operator.attrgetter(name), records) for name in ("offset", "key", "value")
+                )
                 offsets, keys, values = map(list, columns)
                 found[partition] = Fetched(offsets, keys, values, position)
         return found

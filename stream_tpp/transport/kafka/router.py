@@ -43,9 +43,13 @@ class Router:
         for partition, start, end in zip(self.inputs, *edges, strict=True):
             wanted = self.read[partition.number]
             if not check_retained(partition, wanted, range(start, end), settings.accept_gap):
-                _log.warning("Partition %d skips lost offsets %d to %d.", partition.number, wanted, start - 1)
+                _log.warning(
+                    "Partition %d skips lost offsets %d to %d.", partition.number, wanted, start - 1
+                )
                 self.read[partition.number] = start
-                self._outbox.parcels = [Parcel(self._target(n), [GAP_KEY], [b""]) for n in range(plan.partitions)]
+                self._outbox.parcels = [
+                    Parcel(self._target(n), [GAP_KEY], [b""]) for n in range(plan.partitions)
+                ]
 
     def _target(self, number: int) -> Partition:
         return self._plan.engine_input(self._store.topics, number)
@@ -59,7 +63,9 @@ class Router:
             for number, count in enumerate(waiting)
             if count > (_DRAINED if number in self._paused else _FULL)
         }
-        return {each: self.read[each.number] for each in self.inputs if each.number not in self._paused}
+        return {
+            each: self.read[each.number] for each in self.inputs if each.number not in self._paused
+        }
 
     def take(self, partition: Partition, fetched: Fetched) -> None:
         number = partition.number
@@ -86,18 +92,25 @@ class Router:
         owners = partitions_for(events["key"], REKEYING, len(self.inputs))
         messages = events.select(RAW, origin=origin, owner=owners)
         for (owner,), part in messages.partition_by("owner", as_dict=True).items():
-            self._outbox.parcels.append(Parcel(self._target(owner), part["origin"].to_list(), part[RAW].to_list()))
+            self._outbox.parcels.append(
+                Parcel(self._target(owner), part["origin"].to_list(), part[RAW].to_list())
+            )
 
     def collect(self) -> Outbox | None:
         """Everything since the last call. If it is not committed, this task must be dropped."""
         waiting = map(self._merger.waiting, range(len(self.inputs)))
-        done = [each["offset"][0] if each.height else read for each, read in zip(waiting, self.read, strict=True)]
+        done = [
+            each["offset"][0] if each.height else read
+            for each, read in zip(waiting, self.read, strict=True)
+        ]
         if done == self._committed:
             return None
         outbox, self._outbox, self._committed = self._outbox, Outbox(), done
         for number, rejected in enumerate(self._rejected):
             if count := int((rejected["offset"] < done[number]).sum()):
-                outbox.outputs.append(Output(pl.DataFrame(), self._plan.unpublished(rejected[:count]), 0))
+                outbox.outputs.append(
+                    Output(pl.DataFrame(), self._plan.unpublished(rejected[:count]), 0)
+                )
                 self._rejected[number] = rejected[count:]
         journal = msgspec.json.encode(RouterJournal(self._plan.epoch, done, self._worker))
         outbox.parcels.append(Parcel(self._store.topics.router_state, [ROUTER_KEY], [journal]))

@@ -53,5 +53,7 @@ def sample_topic(
     if final or len(values) >= _TELLING:
         Decoder(options).require_fields(fields, source, "field")
     count = len(partitions)
-    hashes = [STANDARD] if count == 1 else fitting_hashes(events, keys.gather(events["offset"]), count)
+    hashes = (
+        [STANDARD] if count == 1 else fitting_hashes(events, keys.gather(events["offset"]), count)
+    )
     return Sample(decoder, fields, events.height, list(hashes))

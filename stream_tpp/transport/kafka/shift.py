@@ -51,7 +51,9 @@ class Shift:
         self._topics = topics
         with contextlib.ExitStack() as stack:
             # The id is the worker's own, so this also ends whatever its last shift left open.
-            self._producer = stack.enter_context(contextlib.closing(client.producer(settings.worker)))
+            self._producer = stack.enter_context(
+                contextlib.closing(client.producer(settings.worker))
+            )
             self._chunks = stack.enter_context(contextlib.closing(client.producer()))
             self._reader = stack.enter_context(contextlib.closing(client.reader()))
             self._store = stack.enter_context(contextlib.closing(Store(client, topics)))
@@ -92,7 +94,9 @@ class Shift:
         for number in sorted(self._owned - self.tasks.keys()):
             if number < self._plan.partitions and self._is_handed_over(number):
                 started = time.monotonic()
-                self.tasks[number] = task = EngineTask(self._store, self._plan, number, self._settings)
+                self.tasks[number] = task = EngineTask(
+                    self._store, self._plan, number, self._settings
+                )
                 if number == Router.number and self._plan.rekeyed:
                     self.router = Router(self._store, self._plan, self._settings)
                 self._reading = None
@@ -147,7 +151,9 @@ class Shift:
         count = size = 0
         while True:
             wait = until - time.monotonic()
-            for partition, fetched in self._reader.poll(_POLL_RECORDS, wait if wait > 0 else _IDLE_POLL).items():
+            for partition, fetched in self._reader.poll(
+                _POLL_RECORDS, wait if wait > 0 else _IDLE_POLL
+            ).items():
                 gathered.setdefault(partition, Fetched()).extend(fetched)
                 count += len(fetched.offsets)
                 size += sum(map(len, filter(None, fetched.values)))
@@ -178,7 +184,9 @@ class Shift:
             for output in outbox.outputs:
                 outlets.write(self._producer, number, output)
         outlets.confirm()
-        offsets = {partition: offset for _, each in ready for partition, offset in each.offsets.items()}
+        offsets = {
+            partition: offset for _, each in ready for partition, offset in each.offsets.items()
+        }
         self._producer.commit(offsets, self._proof)
         return [output for _, outbox in ready for output in outbox.outputs]
 

@@ -90,7 +90,9 @@ class Store:
     def plan(self) -> Plan | None:
         text = self._last(self.topics.plan, PLAN_KEY)
         if text and self._decoded(text, _Version).version > VERSION:
-            raise InputError(f"{self.topics.plan.topic} was written by a newer stream-tpp. Upgrade this one.")
+            raise InputError(
+                f"{self.topics.plan.topic} was written by a newer stream-tpp. Upgrade this one."
+            )
         return self._decoded(text, Plan) if text else None
 
     def router_journal(self, plan: Plan) -> RouterJournal:
@@ -108,13 +110,21 @@ class Store:
     def stored(self, plan: Plan, number: int) -> Stored:
         journal, partition = self.journal(plan, number), self.topics.engine_state(number)
         manifest = journal.snapshot
-        chunks = [chunk_key(number, manifest.name, n) for n in range(manifest.chunks)] if manifest else []
-        ticks = [tick_key(number, plan.epoch, n) for n in range(journal.first_tick, journal.next_tick)]
+        chunks = (
+            [chunk_key(number, manifest.name, n) for n in range(manifest.chunks)]
+            if manifest
+            else []
+        )
+        ticks = [
+            tick_key(number, plan.epoch, n) for n in range(journal.first_tick, journal.next_tick)
+        ]
         wanted, prefix = {*chunks, *ticks}, f"{number}/".encode()
         found: dict[bytes, bytes] = {}
         keys: set[bytes] = set()
         span = self._span(partition)
-        for _, fetched in scan(self.reader, {partition: range(max(journal.kept_from, span.start), span.stop)}):
+        for _, fetched in scan(
+            self.reader, {partition: range(max(journal.kept_from, span.start), span.stop)}
+        ):
             for key, value in zip(fetched.keys, fetched.values, strict=True):
                 if key and value is None:
                     keys.discard(key)
@@ -126,7 +136,9 @@ class Store:
                 f"{partition.topic} has lost part of partition {number}'s snapshot. "
                 "Start a new --group, from an exported model if there is one."
             )
-        snapshot = manifest and io.BufferedReader(ChunkReader([found[k] for k in chunks], manifest.size))
+        snapshot = manifest and io.BufferedReader(
+            ChunkReader([found[k] for k in chunks], manifest.size)
+        )
         return Stored(journal, snapshot, [self._decoded(found[key], Tick) for key in ticks], keys)
 
     def write_snapshot(
@@ -152,7 +164,9 @@ class Store:
         return Stored(journal, keys={chunk_key(number, name, n) for n in range(writer.count)})
 
     def _span(self, partition: Partition) -> range:
-        return range(*(self.client.offsets([partition], edge)[0] for edge in ("earliest", "stable")))
+        return range(
+            *(self.client.offsets([partition], edge)[0] for edge in ("earliest", "stable"))
+        )
 
     def _last(self, partition: Partition, key: bytes) -> bytes | None:
         """Looks back from the end in growing steps: it is nearly always among the last few."""

@@ -42,7 +42,14 @@ class TaskSettings:
 
 def positions(partition: Partition, fetched: Fetched) -> pl.DataFrame:
     offsets = pl.Series("offset", fetched.offsets, pl.Int64)
-    return pl.DataFrame([pl.repeat(partition.number, len(offsets), dtype=pl.Int32, eager=True).alias("partition"), offsets])
+    return pl.DataFrame(
+        [
+            pl.repeat(partition.number, len(offsets), dtype=pl.Int32, eager=True).alias(
+                "partition"
+            ),
+            offsets,
+        ]
+    )
 
 
 def origins(fetched: Fetched) -> pl.DataFrame:
@@ -58,7 +65,11 @@ class EngineTask:
         self._store, self._plan, self._settings = store, plan, settings
         self._state = store.topics.engine_state(number)
         stored = store.stored(plan, number)
-        self.journal, self._ticks, self._stored_keys = stored.journal, deque(stored.ticks), stored.keys
+        self.journal, self._ticks, self._stored_keys = (
+            stored.journal,
+            deque(stored.ticks),
+            stored.keys,
+        )
         decoder = plan.decoder(settings.keep)
         if stored.snapshot and self.journal.snapshot:
             saved = snapshot.read(stored.snapshot, f"The snapshot of partition {number}")
@@ -79,7 +90,12 @@ class EngineTask:
         kept = range(*(client.offsets([self.input], edge)[0] for edge in ("earliest", "high")))
         check_retained(self.input, self.journal.offset, range(kept.stop), accept_gap=False)
         if not check_retained(self.input, self.position, kept, self._settings.accept_gap):
-            _log.warning("Partition %d skips lost offsets %d to %d.", self.number, self.position, kept.start - 1)
+            _log.warning(
+                "Partition %d skips lost offsets %d to %d.",
+                self.number,
+                self.position,
+                kept.start - 1,
+            )
             self._declare_gap()
             self.position = kept.start
             self._unsaved_since = -float("inf")
@@ -142,7 +158,9 @@ class EngineTask:
         strays = events["key"].filter(~keyed_alike(events, keys)).head(1).to_list()
         known = self.pipeline.engines[0].core.keys.numbers
         new = (key for key in events["key"].unique().to_list() if key not in known)
-        strays += [key for key in new if not belongs(key, self.number, plan.hashes, plan.partitions)]
+        strays += [
+            key for key in new if not belongs(key, self.number, plan.hashes, plan.partitions)
+        ]
         if strays:
             raise InputError(
                 f'{self.input.topic} is no longer partitioned by key: an event of "{strays[0]}" on '
@@ -154,7 +172,9 @@ class EngineTask:
         """Waiting has let held events go. The tick is journalled, so that a replay agrees."""
         self._publish(self.pipeline.release(until, self._settings.results))
         key = tick_key(self.number, self._plan.epoch, self.journal.next_tick)
-        self._outbox.parcels.append(Parcel(self._state, [key], [msgspec.json.encode(Tick(self.position, until))]))
+        self._outbox.parcels.append(
+            Parcel(self._state, [key], [msgspec.json.encode(Tick(self.position, until))])
+        )
         self._stored_keys.add(key)
         self.journal.next_tick += 1
         self._unsaved_since = self._unsaved_since or time.monotonic()
@@ -166,15 +186,21 @@ class EngineTask:
     @property
     def unsaved_seconds(self) -> float:
         """The age of the oldest change that no snapshot holds."""
-        return 0.0 if self._unsaved_since is None else min(time.monotonic() - self._unsaved_since, 1e6)
+        return (
+            0.0 if self._unsaved_since is None else min(time.monotonic() - self._unsaved_since, 1e6)
+        )
 
     def wants_snapshot(self, leaving: bool) -> bool:
-        return not self.replaying and self.unsaved_seconds > (0 if leaving else self._snapshot_interval)
+        return not self.replaying and self.unsaved_seconds > (
+            0 if leaving else self._snapshot_interval
+        )
 
     def save(self, producer: Producer) -> None:
         started = time.monotonic()
         self.journal.offset = self.position
-        stored = self._store.write_snapshot(producer, self.number, self.journal, self.pipeline.write)
+        stored = self._store.write_snapshot(
+            producer, self.number, self.journal, self.pipeline.write
+        )
         outdated: list[bytes | None] = [*sorted(self._stored_keys)]
         self._outbox.parcels.append(Parcel(self._state, outdated, [None] * len(outdated)))
         self.journal, self._stored_keys, self._unsaved_since = stored.journal, stored.keys, None
@@ -188,7 +214,9 @@ class EngineTask:
         if self.replaying or idle:
             return None
         journal.offset, journal.worker = self.position, self._settings.worker
-        outbox.parcels.append(Parcel(self._state, [journal_key(self.number)], [msgspec.json.encode(journal)]))
+        outbox.parcels.append(
+            Parcel(self._state, [journal_key(self.number)], [msgspec.json.encode(journal)])
+        )
         outbox.offsets[self.input] = self.position
         self._outbox, self._announced = Outbox(), True
         return outbox

@@ -50,7 +50,9 @@ def partitions_of(topic: str, count: int) -> list[Partition]:
 def source_layout(client: Client, topic: str) -> Layout:
     layout = patiently(lambda: client.layout(topic))
     if layout is None:
-        raise InputError(f'There is no topic "{topic}". Create it, or fill it with stream-tpp send.')
+        raise InputError(
+            f'There is no topic "{topic}". Create it, or fill it with stream-tpp send.'
+        )
     if "compact" in patiently(lambda: client.cleanup_policy(topic)):
         raise InputError(
             f"{topic} is compacted, so Kafka keeps only each key's last event. "

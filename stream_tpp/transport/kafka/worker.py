@@ -68,7 +68,9 @@ class Worker:
                     return
                 except KafkaFailure as failure:
                     if failure.permanent:
-                        raise KafkaFailure(f"Kafka refused, and nothing more was committed: {failure}") from None
+                        raise KafkaFailure(
+                            f"Kafka refused, and nothing more was committed: {failure}"
+                        ) from None
                     _log.warning("Going back to the last commit: %s", failure)
                 self.observer.failed()
                 self.observer.turned(Status(ready=False))
