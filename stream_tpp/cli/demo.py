@@ -2,22 +2,19 @@
 
 import contextlib
 import tempfile
-from pathlib import Path
 
 import click
 import polars as pl
 
-from stream_tpp.cli.options import DemoOptions, ForecastOptions, ModelOptions, RunOptions
-from stream_tpp.cli.run import Run
+from stream_tpp.cli.job import Job
+from stream_tpp.cli.options import DemoOptions, ForecastOptions, RunOptions
+from stream_tpp.cli.run import run_job
 from stream_tpp.cli.views import outlook, show_influence, show_outlook
-from stream_tpp.engine import snapshot
 from stream_tpp.engine.description import describe
-from stream_tpp.engine.options import EngineOptions, ResultOptions
 from stream_tpp.errors import InputError
 from stream_tpp.events.durations import written
 from stream_tpp.events.options import EventOptions
 from stream_tpp.offline import market
-from stream_tpp.transport.kafka.options import GroupOptions
 
 
 def demonstrate(options: DemoOptions) -> None:
@@ -27,16 +24,13 @@ def demonstrate(options: DemoOptions) -> None:
     _heading(
         f"Three hours of simulated trades. {symbol}'s feed drops out once, for {end - start} s."
     )
-    click.echo(
-        "$ stream-tpp run trades.csv --key symbol --mark side --out results.parquet --save model.tpp"
-    )
+    click.echo("$ stream-tpp run trades.csv --key symbol --mark side --save model.tpp")
     with tempfile.TemporaryDirectory(prefix="stream-tpp-") as folder, contextlib.chdir(folder):
         market.simulated_trades(options.seed).write_csv("trades.csv")
-        run = RunOptions(out="results.parquet", save="model.tpp")
         events = EventOptions(key=("symbol",), mark=("side",))
-        settings = ResultOptions(), ModelOptions(), EngineOptions(), GroupOptions()
-        Run("trades.csv", run, events, *settings).start()
-        results, engine = pl.read_parquet("results.parquet"), snapshot.load(Path("model.tpp"))
+        job = Job("trades.csv", RunOptions(out="results.parquet"), events)
+        run_job(job)
+        results, (engine,) = pl.read_parquet("results.parquet"), job.engines
 
     _heading("The most surprising trades. A score of 3 comes once in 1,000; 6, once in a million.")
     gap = pl.col("time").str.to_datetime(time_zone="UTC").diff().over("key").dt.total_microseconds()
@@ -49,7 +43,7 @@ def demonstrate(options: DemoOptions) -> None:
 
     _heading("What it learned, untuned: how many trades each trade sets off.")
     click.echo(f"$ stream-tpp inspect model.tpp --key {symbol}")
-    show_influence(describe(engine, symbol))
+    show_influence(describe([engine], symbol))
     truth = "; ".join(
         f"{side} {row[0]:.2f} per buy and {row[1]:.2f} per sell"
         for side, row in zip(market.SIDES, market.ADJACENCY, strict=True)
@@ -58,7 +52,7 @@ def demonstrate(options: DemoOptions) -> None:
 
     _heading("What comes next.")
     click.echo(f"$ stream-tpp forecast model.tpp --key {symbol} --horizon 1min")
-    show_outlook(outlook(engine, symbol, ForecastOptions(horizon="1min")))
+    show_outlook(outlook([engine], symbol, ForecastOptions(horizon="1min")))
     _heading("Now try your own: stream-tpp run FILE --time COLUMN --out results.csv")
 
 

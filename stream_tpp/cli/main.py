@@ -7,6 +7,7 @@ import click
 
 from stream_tpp.cli.options import (
     DemoOptions,
+    ExportOptions,
     ForecastOptions,
     ModelOptions,
     RunOptions,
@@ -18,7 +19,7 @@ from stream_tpp.cli.terminal import start_logging
 from stream_tpp.engine.options import EngineOptions, ResultOptions
 from stream_tpp.errors import InputError, TransportError
 from stream_tpp.events.options import EventOptions
-from stream_tpp.transport.kafka.options import GroupOptions
+from stream_tpp.transport.kafka.options import ClientOptions, GroupName, GroupOptions
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -44,41 +45,59 @@ def run(
     model: ModelOptions,
     engine: EngineOptions,
     group: GroupOptions,
+    client: ClientOptions,
 ) -> None:
     """Score, learn and forecast, event by event.
 
     A SOURCE or DEST is a .csv, .jsonl or .parquet file, - for JSON Lines on a standard stream, or
     kafka://HOST:PORT/TOPIC.
     """
-    from stream_tpp.cli.run import Run
+    from stream_tpp.cli.job import Job
+    from stream_tpp.cli.run import run_job
 
-    Run(source, options, events, results, model, engine, group).start()
+    run_job(Job(source, options, events, results, model, engine, group, client))
 
 
 @command(
     app, click.Argument(["file"]), click.Argument(["topic"], metavar="kafka://HOST:PORT/TOPIC")
 )
-def send(file: str, topic: str, options: SendOptions, events: EventOptions) -> None:
+def send(
+    file: str, topic: str, options: SendOptions, events: EventOptions, client: ClientOptions
+) -> None:
     """Replay a file into a topic: in time order, as JSON, keyed by --key."""
     from stream_tpp.cli.send import send_file
 
-    send_file(file, topic, options, events)
+    send_file(file, topic, options, events, client)
 
 
 @command(app, click.Argument(["model"]))
-def forecast(model: str, view: ViewOptions, options: ForecastOptions) -> None:
-    """Say what a saved MODEL expects next."""
+def forecast(
+    model: str, view: ViewOptions, options: ForecastOptions, group: GroupName, client: ClientOptions
+) -> None:
+    """Say what a MODEL expects next. It is a saved file, or a group's kafka://HOST:PORT/TOPIC."""
+    from stream_tpp.cli.stored import open_model
     from stream_tpp.cli.views import forecast_command
 
-    forecast_command(model, view, options)
+    forecast_command(open_model(model, group, client), view, options)
 
 
 @command(app, click.Argument(["model"]))
-def inspect(model: str, view: ViewOptions) -> None:
-    """Show a saved MODEL's settings, baselines, influence and time scales."""
+def inspect(model: str, view: ViewOptions, group: GroupName, client: ClientOptions) -> None:
+    """Show a MODEL's settings, baselines, influence and time scales."""
+    from stream_tpp.cli.stored import open_model
     from stream_tpp.cli.views import inspect_command
 
-    inspect_command(model, view)
+    inspect_command(open_model(model, group, client), view)
+
+
+@command(app, click.Argument(["model"]), click.Argument(["file"], required=False))
+def export(
+    model: str, file: str | None, options: ExportOptions, group: GroupName, client: ClientOptions
+) -> None:
+    """Save a group's MODEL, kafka://HOST:PORT/TOPIC, as a FILE. Its workers may be running."""
+    from stream_tpp.cli.stored import export_model
+
+    export_model(model, file or options.save, options.partition, group, client)
 
 
 def main() -> None:

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from stream_tpp.compiled.jit import is_cached
 from stream_tpp.engine.description import resolution
 from stream_tpp.engine.engine import Engine
+from stream_tpp.engine.step import run_events
 from stream_tpp.events.batch import REST, VALUE
 from stream_tpp.events.clock import Clock
 from stream_tpp.events.decoder import Decoder
@@ -15,6 +17,8 @@ from stream_tpp.events.durations import NANOSECONDS, written
 from stream_tpp.events.ticks import rounding_error, tick_of
 from stream_tpp.serve.tally import Tally
 from stream_tpp.transport.files import FileSource, Survey
+from stream_tpp.transport.kafka.plan import Plan
+from stream_tpp.transport.kafka.topics import Topics
 
 _log = logging.getLogger(__name__)
 
@@ -68,9 +72,22 @@ def _opening_tick(events: pl.DataFrame) -> float:
     return tick_of(gaps[gaps > 0], 0.0 if whole else rounding_error(np.abs(times).max()))
 
 
-def say_clock_change(engine: Engine, said: set[float]) -> None:
+def say_compiling(engine: Engine) -> None:
+    if not is_cached(run_events):
+        _log.info("Compiling %s for this machine. That happens once.", engine.core.model.name)
+
+
+def say_route(topics: Topics, plan: Plan, client: str) -> None:
+    route = f"re-keyed through {topics.rekeyed(plan.epoch)}" if plan.rekeyed else "read directly"
+    partitions = counted(plan.partitions, "partition")
+    _log.info(
+        "%s has %s, %s (group %s, %s).", topics.source, partitions, route, topics.group, client
+    )
+
+
+def say_clock_change(engines: Sequence[Engine], said: set[float]) -> None:
     """Once for each tick that gave way."""
-    if (former := resolution(engine, "former")) and former not in said:
+    for former in {resolution(engine, "former") or 0.0 for engine in engines} - said - {0.0}:
         said.add(former)
         _log.warning(
             "The clock changed: times came in steps of %s, and then in finer ones.", written(former)

@@ -20,6 +20,9 @@ class RunOptions:
     load: Annotated[str | None, Help("FILE", "Start from a saved model.")] = None
     save: Annotated[str | None, Help("FILE", "Save the model at the end.")] = None
     frozen: Annotated[bool, Help("", "Follow history, but leave the parameters alone.")] = False
+    state: Annotated[
+        str | None, Help("DIR", "Keep checkpoints of a file's run here, and resume from them.")
+    ] = None
     http: Annotated[
         str | None, Help("[HOST:]PORT", "Serve /metrics, /healthz and /readyz (host: 127.0.0.1).")
     ] = None
@@ -71,6 +74,14 @@ class ForecastOptions:
     horizon: Annotated[
         str | None, Help("DURATION", "Add the probability and expected count within this span.")
     ] = None
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    save: Annotated[
+        str | None, Help("FILE", "Where to save it, if not given after MODEL.", scoped=True)
+    ] = None
+    partition: Annotated[int | None, Help("N", "Only this partition's model.")] = None
 
 
 @dataclass(frozen=True)

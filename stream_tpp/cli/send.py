@@ -18,6 +18,7 @@ from stream_tpp.events.batch import RAW, VALUE, Batch, rows_as_json
 from stream_tpp.events.decoder import Decoder
 from stream_tpp.events.options import EventOptions
 from stream_tpp.transport.files import FileSource
+from stream_tpp.transport.kafka.options import ClientOptions
 from stream_tpp.transport.kafka.sink import TopicSink
 from stream_tpp.transport.locations import File, Topic, parse_location
 
@@ -25,7 +26,9 @@ _SLICE = 20_000  # records that may be unconfirmed at once
 _log = logging.getLogger(__name__)
 
 
-def send_file(origin: str, destination: str, options: SendOptions, events: EventOptions) -> None:
+def send_file(
+    origin: str, destination: str, options: SendOptions, events: EventOptions, client: ClientOptions
+) -> None:
     file, topic = parse_location(origin), parse_location(destination)
     if not isinstance(file, File) or not isinstance(topic, Topic):
         raise InputError("send takes a file, then kafka://HOST:PORT/TOPIC.")
@@ -40,7 +43,7 @@ def send_file(origin: str, destination: str, options: SendOptions, events: Event
         batches, total = _in_file_order(source), None
 
     sent = skipped = 0
-    sink = TopicSink(topic, options.partitions)
+    sink = TopicSink(topic, client, options.partitions)
     with (
         contextlib.closing(sink),
         stop_requests(threading.Event()) as stop,
@@ -54,8 +57,7 @@ def send_file(origin: str, destination: str, options: SendOptions, events: Event
             for part in pace.slices(batch):
                 raw = part[RAW]
                 values = raw if raw.dtype == pl.Binary else rows_as_json(raw).cast(pl.Binary)
-                sink.send(part["key"].cast(pl.String).to_list(), values.to_list())
-                sink.confirm()
+                sink.send(part["key"].cast(pl.String), values)
                 sent += part.height
                 report(sent + skipped)
             if stop.is_set():
@@ -66,11 +68,8 @@ def send_file(origin: str, destination: str, options: SendOptions, events: Event
 
 def _in_file_order(source: FileSource) -> Iterator[Batch]:
     """Row numbers stand in for times."""
-    decoder = Decoder(
-        EventOptions(
-            **vars(source.decoder.options) | {"time": ("",), "time_unit": "s", "time_format": None}
-        )
-    )
+    options = source.decoder.options
+    decoder = Decoder(dataclasses.replace(options, time=("",), time_unit="s", time_format=None))
     decoder.require_fields(["", *source.fields], str(source.file))
     for records in source.records(decoder):
         yield decoder.decode(

@@ -70,7 +70,9 @@ def command(
             envvar=f"{_PREFIX}CONFIG",
             is_eager=True,
             expose_value=False,
-            callback=lambda context, _, path: path and _read_config(group, context, Path(path)),
+            callback=lambda context, _, path: (
+                _read_config(group, context, Path(path)) if path else None
+            ),
             help="A TOML file of these settings. Flags, then STREAM_TPP_* variables, come first.",
         )
         settings = [each for kind in kinds.values() for each in _settings_of(kind)]
@@ -84,9 +86,12 @@ def command(
     return decorate
 
 
-def given(options: Any) -> dict[str, Any]:
+def given(options: Any, flags_only: bool = False) -> dict[str, Any]:
     """The settings of an option dataclass that the user set, by field name."""
-    return dict(_given(type(options), vars(options)))
+    source = click.get_current_context().get_parameter_source
+    values = _given(type(options), vars(options))
+    flagged = click.core.ParameterSource.COMMANDLINE
+    return {name: value for name, value in values if source(name) == flagged or not flags_only}
 
 
 def flag(name: str) -> str:

@@ -1,7 +1,7 @@
 """`forecast` and `inspect`: a model's outlook and parameters, for people or as JSON."""
 
 import math
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -13,49 +13,48 @@ from rich.table import Table
 from stream_tpp.cli.narration import counted
 from stream_tpp.cli.options import ForecastOptions, ViewOptions
 from stream_tpp.cli.terminal import printable
-from stream_tpp.engine import snapshot
-from stream_tpp.engine.description import busiest_keys, describe, known_row
+from stream_tpp.engine.description import busiest_keys, describe, engine_of
 from stream_tpp.engine.engine import Engine
+from stream_tpp.engine.fleet import holder
 from stream_tpp.engine.forecast import Forecast
 from stream_tpp.engine.labels import Label
 from stream_tpp.errors import InputError
 from stream_tpp.events.durations import seconds, written
+from stream_tpp.transport.kafka.group import GroupView
 
 _SHOWN_MARKS = 10
 
 
-def forecast_command(model: str, view: ViewOptions, options: ForecastOptions) -> None:
-    engine = snapshot.load(Path(model))
-    report = outlook(engine, _chosen_key(engine, view.key), options)
+def forecast_command(stored: GroupView, view: ViewOptions, options: ForecastOptions) -> None:
+    report = outlook(stored.engines, _chosen_key(stored.engines, view.key), options)
     if view.json:
         _print_json(report)
     else:
         show_outlook(report)
 
 
-def inspect_command(model: str, view: ViewOptions) -> None:
-    report = describe(snapshot.load(Path(model)), view.key)
+def inspect_command(stored: GroupView, view: ViewOptions) -> None:
+    report = describe(stored.engines, view.key)
     if view.json:
-        _print_json(report)
-    else:
-        show_description(report)
+        _print_json(report | ({"group": stored.status} if stored.status else {}))
+        return
+    if stored.status:
+        show_group(stored.status)
+    show_description(report)
 
 
-def _chosen_key(engine: Engine, key: Label) -> Label:
-    keys = engine.core.keys
-    if key is not None:
-        known_row(engine, key)
-    elif len(keys.in_order) == 1:
-        return keys.in_order[0]
-    elif keys.in_order and None not in keys.numbers:
-        some = ", ".join(map(str, busiest_keys(engine)[:5]))
-        raise InputError(
-            f"The model has {len(keys.in_order):,} keys. Choose one with --key: {some}."
-        )
-    return key
+def _chosen_key(engines: Sequence[Engine], key: Label) -> Label:
+    busiest = busiest_keys(engines)
+    if key is not None or None in busiest or not busiest:
+        return key
+    if len(busiest) > 1:
+        some = ", ".join(map(str, busiest[:5]))
+        raise InputError(f"The model has several keys. Choose one with --key, such as: {some}.")
+    return busiest[0]
 
 
-def outlook(engine: Engine, key: Label, options: ForecastOptions) -> dict[str, Any]:
+def outlook(engines: Sequence[Engine], key: Label, options: ForecastOptions) -> dict[str, Any]:
+    engine = engines[holder(engines, key)] if key is None else engine_of(engines, key)
     forecast = Forecast(engine, key, options.at)
     chances = forecast.mark_probabilities
     likeliest = max(chances, key=lambda mark: chances[mark])
@@ -78,9 +77,8 @@ def show_outlook(report: dict[str, Any]) -> None:
     console = _console()
     whose = "" if report["key"] is None else f" of {printable(report['key'])}"
     low, middle, high = (written(report[f"wait_q{percent}"]) for percent in ("05", "50", "95"))
-    console.print(
-        f"As of {report['at']}, the next event{whose} is due in {middle} (90%: {low} to {high})."
-    )
+    due = f"is due in {middle} (90%: {low} to {high})"
+    console.print(f"As of {report['at']}, the next event{whose} {due}.")
     if "horizon" in report:
         console.print(
             f"Within {written(report['horizon'])}: {report['expected_count']:,.2f} events expected, "
@@ -93,14 +91,24 @@ def show_outlook(report: dict[str, Any]) -> None:
     console.print(table)
 
 
+def show_group(status: dict[str, Any]) -> None:
+    console = _console()
+    settings = ", ".join(f"{k}={v}" for k, v in status["settings"].items() if v)
+    console.print(f"Group {status['name']}, {status['route']} ({printable(settings)})")
+    table = _table("partition", "offset", "lag", "snapshot age")
+    for each in status["partitions"]:
+        age = "none yet" if each["snapshot_age"] is None else written(each["snapshot_age"])
+        table.add_row(str(each["partition"]), f"{each['offset']:,}", f"{each['lag']:,}", age)
+    console.print(table)
+
+
 def show_description(report: dict[str, Any]) -> None:
     console = _console()
     marks = report["marks"]
     settings = ", ".join(f"{k}={v}" for k, v in report["settings"].items() if v is not None)
     console.print(f"Model {report['model']} ({settings})")
-    console.print(
-        f"{counted(report['events'], 'event')}, {counted(report['keys'], 'key')}, {counted(len(marks), 'mark')}."
-    )
+    counts = {"event": report["events"], "key": report["keys"], "mark": len(marks)}
+    console.print(", ".join(counted(count, noun) for noun, count in counts.items()) + ".")
     if not marks or math.isnan(report["decays"][0]):
         return
     tick = written(report["resolution"]) if report["resolution"] else "finer than any gap"

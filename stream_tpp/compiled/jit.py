@@ -16,14 +16,14 @@ from numba.extending import overload, register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fast-math: NaN and infinity keep their meaning, and sums keep their order.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+_OPTIONS: Any = {"error_model": "numpy"}
 # Kernels allocate nothing, so they can do without reference counts, which cost more than the sums.
-_KERNEL_OPTIONS = _OPTIONS | {"_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}
+_KERNEL_OPTIONS: Any = _OPTIONS | {"_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """A step that only compiled code calls. It may not allocate."""
-    return cast(Function, register_jitable(**_KERNEL_OPTIONS)(function))
+    return register_jitable(**_KERNEL_OPTIONS)(function)
 
 
 def generic(declaration: Function) -> Function:
@@ -49,12 +49,13 @@ def entry(function: Function) -> Function:
     """A compiled function that Python calls. It is cached on disk where that is possible."""
     folder = cache_folder()
     # numba reads this setting as it decorates, so other users of numba keep their own.
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
+    config: Any = numba.config
+    theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
     try:
-        options = _OPTIONS | {"cache": folder is not None, "no_cfunc_wrapper": True}
+        options: Any = _OPTIONS | {"cache": folder is not None, "no_cfunc_wrapper": True}
         return cast(Function, numba.njit(**options)(function))
     finally:
-        numba.config.CACHE_DIR = theirs
+        config.CACHE_DIR = theirs
 
 
 def is_cached(function: Callable[..., Any]) -> bool:
@@ -97,4 +98,4 @@ structref.define_proxy(Box, _BoxType, ["content"])
 
 @entry
 def box(content: Any) -> Box:
-    return Box(content)
+    return Box(content)  # type: ignore[no-untyped-call]

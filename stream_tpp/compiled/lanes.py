@@ -4,6 +4,9 @@ The usual arithmetic works on lanes, and between lanes and scalars. Eight decay 
 quantiles, then cost what one does. LLVM splits the vectors on narrower processors.
 """
 
+# The functions are declarations, whose code is emitted through numba's untyped extension API.
+# mypy: disable-error-code="empty-body, untyped-decorator, no-untyped-call"
+
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -53,7 +56,7 @@ def _define(function: Any, arity: int, emit: Callable[..., Any], returns: Any = 
         return returns if numeric and (_lanes in arguments or not is_operator) else None
 
     # numba needs a typer whose signature it can inspect.
-    typers = {
+    typers: dict[int, Any] = {
         1: lambda a: result_type(a),
         2: lambda a, b: result_type(a, b),
         3: lambda a, b, c: result_type(a, b, c),

@@ -48,7 +48,8 @@ class Definition:
         ours, theirs = self.settings(), other.settings()
         for name in ours | theirs:
             if ours.get(name) != theirs.get(name):
-                return f"{_shown(name, ours.get(name))}, but this run has {_shown(name, theirs.get(name))}"
+                old, new = _shown(name, ours.get(name)), _shown(name, theirs.get(name))
+                return f"{old}, but this run has {new}"
         return None
 
 

@@ -1,17 +1,18 @@
 """What an engine has learned, in the user's terms: seconds and labels."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from stream_tpp.compiled.tables import Array
 from stream_tpp.engine.engine import Engine
+from stream_tpp.engine.fleet import holder
 from stream_tpp.engine.forecast import silence_of
-from stream_tpp.engine.labels import Label
+from stream_tpp.engine.labels import Label, Labels
 from stream_tpp.engine.state import BLANK
 from stream_tpp.errors import InputError
-from stream_tpp.events.clock import Time
 from stream_tpp.models.protocol import SHARED, Place, Summary
 from stream_tpp.models.ties import tie_probability
 
@@ -20,11 +21,11 @@ _LISTED_KEYS = 20
 
 
 def parameters(engine: Engine, key: Label = None) -> Summary:
-    """In seconds. Without a key, the average over the busiest keys and the rest, by their events."""
+    """In seconds. Without a key, the average over the keys, weighted by their events."""
     core = engine.core
     marks, unit = len(core.marks.in_order), float(core.stream.unit)
     if key is not None:
-        row = known_row(engine, key)
+        row = core.keys.numbers[key]
         silence = silence_of(engine, row, engine.now) / unit if unit else 0.0
         summary = core.model.summarise(core.state.model, core.place(row), silence)
     else:
@@ -47,19 +48,37 @@ def parameters(engine: Engine, key: Label = None) -> Summary:
     return summary._replace(baseline=summary.baseline / seconds, decays=summary.decays / seconds)
 
 
-def known_row(engine: Engine, key: Label) -> int:
+def pooled_parameters(engines: Sequence[Engine]) -> tuple[list[Label], Summary]:
+    """The marks of all engines, and the average of their parameters, weighted by their events."""
+    engines = sorted(engines, key=lambda each: -each.core.stream.gaps)
+    engines = [each for each in engines if each.core.stream.gaps] or engines[:1]
+    marks = Labels(dict.fromkeys(mark for each in engines for mark in each.core.marks.in_order))
+    summaries, count = [parameters(each) for each in engines], len(marks.in_order)
+    baseline, adjacency = np.zeros(count), np.zeros((count, count))
+    weights = np.array([each.core.stream.events or 1 for each in engines])
+    for engine, summary, share in zip(engines, summaries, weights / weights.sum(), strict=True):
+        indices = marks.look_up(engine.core.marks.in_order)
+        baseline[indices] += share * summary.baseline
+        adjacency[np.ix_(indices, indices)] += share * summary.adjacency
+    return marks.in_order, summaries[0]._replace(baseline=baseline, adjacency=adjacency)
+
+
+def engine_of(engines: Sequence[Engine], key: Label) -> Engine:
+    """The one that has learned a key."""
+    engine = engines[holder(engines, key)]
     if key not in engine.core.keys.numbers:
-        some = ", ".join(str(each) for each in busiest_keys(engine)[:5])
+        some = ", ".join(str(each) for each in busiest_keys(engines)[:5])
         raise InputError(f'The model has no key "{key}". Its busiest keys are: {some}.')
-    return engine.core.keys.numbers[key]
+    return engine
 
 
-def busiest_keys(engine: Engine) -> list[Label]:
-    core = engine.core
-    events = core.state.keys["events"][1 : core.used.keys]
-    return [
-        core.keys.in_order[index] for index in np.argsort(-events, kind="stable")[:_LISTED_KEYS]
-    ]
+def busiest_keys(engines: Sequence[Engine]) -> list[Label]:
+    counts: list[tuple[int, Label]] = []
+    for core in (engine.core for engine in engines):
+        events = core.state.keys["events"][1 : core.used.keys]
+        busiest = np.argsort(-events, kind="stable")[:_LISTED_KEYS]
+        counts += [(events[index], core.keys.in_order[index]) for index in busiest]
+    return [key for _, key in sorted(counts, key=lambda each: -each[0])[:_LISTED_KEYS]]
 
 
 def branching_ratio(adjacency: Array) -> float:
@@ -80,24 +99,30 @@ def resolution(engine: Engine, which: Literal["tick", "former"] = "tick") -> flo
     return clock.to_seconds(tick) if clock and tick else None
 
 
-def describe(engine: Engine, key: Label = None) -> dict[str, Any]:
+def describe(engines: Sequence[Engine], key: Label = None) -> dict[str, Any]:
     """Everything that `inspect` shows, ready for JSON."""
-    core, summary = engine.core, parameters(engine, key)
-    stream, clock = core.stream, core.clock if core.stream.events else None
-    profile = SHARED if key is None else core.place(known_row(engine, key)).profile
+    if key is None:
+        engine, profile = max(engines, key=lambda each: each.core.stream.events), SHARED
+        marks, summary = pooled_parameters(engines)
+    else:
+        engine = engine_of(engines, key)
+        profile = engine.core.place(engine.core.keys.numbers[key]).profile
+        marks, summary = engine.core.marks.in_order, parameters(engine, key)
+    core, begun = engine.core, [each for each in engines if each.core.stream.events]
+    cores, clock = [each.core for each in begun], core.clock if begun else None
     return {
         "model": core.model.name,
         "settings": core.model.settings() | dataclasses.asdict(core.options),
-        "events": int(stream.events),
-        "first": clock and clock.show(Time(stream.first, stream.first_rest)),
-        "until": clock and clock.show(engine.now),
+        "events": sum(int(each.stream.events) for each in cores),
+        "first": clock and clock.show(min(each.first for each in begun)),
+        "until": clock and clock.show(max(each.now for each in begun)),
         "resolution": resolution(engine),
-        "keys": core.used.keys - 1,
-        "keys_with_own_parameters": int(np.count_nonzero(core.state.owners)),
-        "evictions": int(stream.evictions),
-        "busiest_keys": busiest_keys(engine),
+        "keys": sum(each.used.keys - 1 for each in cores),
+        "keys_with_own_parameters": sum(int(np.count_nonzero(each.state.owners)) for each in cores),
+        "evictions": sum(int(each.stream.evictions) for each in cores),
+        "busiest_keys": busiest_keys(engines),
         "key": key,
-        "marks": list(core.marks.in_order),
+        "marks": list(marks),
         "baseline": summary.baseline.tolist(),
         "adjacency": summary.adjacency.tolist(),
         "branching_ratio": branching_ratio(summary.adjacency),

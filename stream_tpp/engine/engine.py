@@ -47,6 +47,10 @@ class Engine:
         self.observed_until: Time | None = None
 
     @property
+    def first(self) -> Time:
+        return Time(float(self.core.stream.first), float(self.core.stream.first_rest))
+
+    @property
     def now(self) -> Time:
         """The end of observation: the latest event, or `--until`."""
         latest = Time(float(self.core.stream.latest), float(self.core.stream.latest_rest))
@@ -120,8 +124,8 @@ class Engine:
         if (old.origin is None) != (clock.origin is None) and core.used.keys > 1:
             kinds = ("plain numbers", "calendar times")
             raise InputError(
-                f"The saved model's times are {kinds[old.origin is not None]}, but this input's are "
-                f"{kinds[clock.origin is not None]}. Give --time-origin for the plain numbers."
+                f"The saved model's times are {kinds[old.origin is not None]}, but this input's "
+                f"are {kinds[clock.origin is not None]}. Give --time-origin for the plain numbers."
             )
         for name in ("first", "latest", "previous", "since"):
             if not math.isnan(stream[name]):

@@ -67,7 +67,7 @@ class Forecast:
         """Rounded up to the clock's tick."""
         levels = np.asarray(probability, dtype=np.float64)
         if not np.all((levels >= 0) & (levels <= 1)):
-            raise InputError(f"A quantile's probability must be from 0 to 1, not {probability}.")
+            raise InputError(f"A quantile's probability must be from 0 to 1, not {levels}.")
         waits = self._in_lanes(_quantiles, np.minimum(levels, 1 - 2**-53), outputs=1)[0]
         return _plain(np.where(levels == 1, math.inf, self._clock.to_seconds(waits)))
 

@@ -56,7 +56,7 @@ class Pipeline:
         return self._process(batch, options)
 
     def overdue(self) -> float | None:
-        """The time to release until, if the source's silence has lasted long enough for any event."""
+        """The time to release until, if any event has waited out the source's silence."""
         return self._order.overdue(time.monotonic() - self._fed_at) if self._order else None
 
     def last_held(self) -> float | None:

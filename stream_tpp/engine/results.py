@@ -1,4 +1,4 @@
-"""The loop's numbers as result records: in seconds, with labels, and null for what does not exist."""
+"""The loop's numbers as result records: in seconds, with labels, and nulls in place of NaN."""
 
 import math
 from collections.abc import Iterable

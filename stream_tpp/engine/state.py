@@ -1,6 +1,6 @@
 """Everything that one engine knows, apart from its labels."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -86,4 +86,5 @@ def gap_before(stream: Record, key: Record, time: Time) -> float:
 def place_of(state: EngineState, row: int) -> Place:
     stream, profile = state.stream[0], state.keys[row].profile
     # Unsigned, so that indexing needs no test for a negative number.
-    return Place(np.uint32(row), profile, stream.marks, profile == SHARED and stream.keys > 2)
+    unsigned: Any = np.uint32(row)
+    return Place(unsigned, profile, stream.marks, profile == SHARED and stream.keys > 2)

@@ -83,8 +83,8 @@ class PointProcess(base.AnomalyDetector):
         return Forecast(self._engine, label_of(key), at)
 
     def describe(self, key: Any = None) -> dict[str, Any]:
-        """Settings and parameters, of one key or of all: what `stream-tpp inspect --json` prints."""
-        return describe(self._engine, label_of(key))
+        """Settings and parameters, of one key or of all, as `inspect --json` prints them."""
+        return describe([self._engine], label_of(key))
 
     @property
     def marks(self) -> list[Label]:

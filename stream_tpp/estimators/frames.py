@@ -13,7 +13,8 @@ from stream_tpp.errors import InputError
 def column_names(frame: Any) -> list[str]:
     if not (isinstance(frame, Mapping) or hasattr(frame, "columns")):
         raise InputError(
-            f"Events must be a pandas or polars frame or a dict of arrays, not {type(frame).__name__}."
+            "Events must be a pandas or polars frame or a dict of arrays, "
+            f"not {type(frame).__name__}."
         )
     return [str(name) for name in (frame if isinstance(frame, Mapping) else frame.columns)]
 
@@ -29,7 +30,7 @@ def to_polars(frame: Any, names: Iterable[str]) -> pl.DataFrame:
 
 
 def like(results: pl.DataFrame, frame: Any) -> Any:
-    """The results in the kind of frame that the events came in. Outside polars, null is NaN or None."""
+    """The results in the events' kind of frame. Outside polars, null is NaN or None."""
     if isinstance(frame, pl.DataFrame):
         return results
     columns = {column.name: _array(column) for column in results.get_columns()}

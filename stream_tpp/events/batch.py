@@ -66,7 +66,7 @@ def reasons_at(rows: pl.Series | list[int], reasons: str | list[str], length: in
 
 
 def rejections(records: pl.DataFrame, reasons: pl.Series) -> pl.DataFrame:
-    """The rejected records among those of a frame with positions and `raw`: the ones with a reason."""
+    """Of a frame with positions and `raw`, the records that have a reason."""
     refused = reasons.is_not_null()
     rows = records.filter(refused)
     raw = rows[RAW]

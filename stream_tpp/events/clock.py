@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from stream_tpp.events.durations import DAY, SECOND
 
-Span = TypeVar("Span", float, NDArray[Any])
+Span = TypeVar("Span", float, NDArray[np.float64])
 
 
 class Time(NamedTuple):

@@ -113,7 +113,8 @@ class Decoder:
             inside &= (times.values - since.value) + (times.rests - since.rest) >= 0
         if until:
             inside &= (times.values - until.value) + (times.rests - until.rest) < 0
-        return inside | times.native.is_null().to_numpy()
+        inside |= times.native.is_null().to_numpy()
+        return inside
 
     def _events(self, records: Records, times: Times) -> pl.DataFrame:
         options = self.options

@@ -36,7 +36,7 @@ def seconds(duration: Duration, setting: str) -> float:
         span = float(match[1]) * NANOSECONDS[match[2] or "s"] / SECOND
     if not 0 <= span < math.inf:
         raise InputError(
-            f"{setting} must be a duration such as 500ms, 2s, 5min, 1h, 30d or 1y, not {duration!r}."
+            f"{setting} must be a duration such as 500ms, 2s, 1h, 30d or 1y, not {duration!r}."
         )
     return span
 

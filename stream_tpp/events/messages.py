@@ -116,7 +116,7 @@ def _texts(values: list[Any]) -> pl.Series:
         return pl.Series(values, dtype=pl.String)
     if kinds <= {int, float}:
         listed = _encode(values).decode()[1:-1]
-        texts = pl.Series([listed]).str.split(",")[0]
+        texts: pl.Series = pl.Series([listed]).str.split(",")[0]
         return texts.set(texts == "null", None)
     written = [
         each if each is None or isinstance(each, str) else _encode(each).decode() for each in values

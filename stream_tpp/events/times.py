@@ -124,16 +124,18 @@ class TimeReader:
                     return Time(
                         float(value), float(value - int(float(value))) if value > 2**53 else 0.0
                     )
-        elif self.clock is not None and type(value) is datetime and 1700 < value.year < 2200:
-            if value.tzinfo or self._options.timezone == "UTC":
-                moment = value if value.tzinfo else value.replace(tzinfo=UTC)
-                count = (moment - _EPOCH) // _MICROSECOND * 1000
-                return Time(float(count), float(count - int(float(count))))
+        elif self.clock is not None and type(value) is datetime and self._is_plain(value):
+            moment = value if value.tzinfo else value.replace(tzinfo=UTC)
+            count = (moment - _EPOCH) // _MICROSECOND * 1000
+            return Time(float(count), float(count - int(float(count))))
         column = column_of(value)
         times = self.read(column)
         if times.native.null_count():
             raise InputError(f"The event's time cannot be read: {self.complaints(column)[0]}.")
         return Time(float(times.values[0]), float(times.rests[0]))
+
+    def _is_plain(self, moment: datetime) -> bool:
+        return 1700 < moment.year < 2200 and bool(moment.tzinfo or self._options.timezone == "UTC")
 
     def complaints(self, column: pl.Series) -> list[str]:
         """Why `read` made nothing of each value."""

@@ -9,14 +9,14 @@ from stream_tpp.laws.law import hazards
 
 
 class Background(NamedTuple):
-    """A rate known only as well as `count` events in `time` tell it: silence lowers it."""
+    """A rate known only as well as so many `events` in `time` tell it: silence lowers it."""
 
-    count: float
+    events: float
     time: float
 
 
 class DecayingLaw(NamedTuple):
-    """hazard(t) = count / (time + t) + sum over m of pending[m] * decays[m] * exp(-decays[m] * t)"""
+    """hazard(t) = events / (time + t) + sum of pending[m] * decays[m] * exp(-decays[m] * t)"""
 
     background: Background
     pending: Lanes  # expected direct offspring still to come, by decay
@@ -25,12 +25,12 @@ class DecayingLaw(NamedTuple):
 
 @kernel
 def background_rate(background: Background, wait: float) -> float:
-    return background.count / (background.time + wait)
+    return background.events / (background.time + wait)
 
 
 @kernel
 def background_cumulative(background: Background, wait: float) -> float:
-    return background.count * scalar_log1p(wait / background.time)
+    return background.events * scalar_log1p(wait / background.time)
 
 
 @implements(hazards, DecayingLaw)

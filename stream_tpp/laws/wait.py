@@ -57,7 +57,7 @@ def silent_until(wait: Wait) -> float:
 
 @kernel
 def distribution(wait: Wait, spans: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """The CDF, survival and density at eight waits from now. On ticks, density is per tick's width."""
+    """The CDF, survival and density at eight waits from now. A tick spreads its probability."""
     before, _ = hazards(wait.law, splat(silent_until(wait)))
     ends = whole_ticks(wait.silence + spans, wait.tick)
     cumulative, rates = hazards(wait.law, ends / wait.unit)

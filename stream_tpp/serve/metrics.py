@@ -1,4 +1,4 @@
-"""Prometheus metrics. Keys are never labels, and only a few marks are, so the series are bounded."""
+"""Prometheus metrics. Keys are never labels, and only a few marks are, so series are bounded."""
 
 import time
 from collections import Counter
@@ -38,6 +38,7 @@ class Metrics:
     def __init__(self, tally: Tally) -> None:
         self.registry = CollectorRegistry()
         self.lag: Mapping[int, int] = {0: 0}  # unread records, by partition
+        self.unsaved_seconds = 0.0
         self._tally = tally
         self._readings = _Readings()
         self._labelled: set[str] = set()
@@ -55,7 +56,7 @@ class Metrics:
         ratios = [0.0]
         for engine in (each for each in engines if each.core.stream.unit > 0):
             ratios.append(branching_ratio(parameters(engine).adjacency))
-            for mark, rate in Forecast(engine, busiest_keys(engine)[0]).intensities.items():
+            for mark, rate in Forecast(engine, busiest_keys([engine])[0]).intensities.items():
                 if len(self._labelled) < LABELLED_MARKS:
                     self._labelled.add(mark or "")
                 if (mark or "") in self._labelled:
@@ -86,6 +87,12 @@ class Metrics:
             rejected.add_metric([cause.value], tally.rejected[cause.value])
         yield rejected
         yield _gauges("lag", "Records not yet read.", "partition", self.lag)
+        yield _counter("recoveries", "Returns to the last commit.", tally.recoveries)
+        yield _gauge(
+            "snapshot_age_seconds",
+            "Age of the oldest change that no snapshot holds.",
+            self.unsaved_seconds,
+        )
         yield _histogram("batch_seconds", "Time to process one batch.", tally.batch_seconds)
         yield _histogram("score", "Anomaly scores.", tally.scores)
         yield _gauge("keys", "Keys held.", readings.keys)

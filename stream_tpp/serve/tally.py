@@ -23,7 +23,7 @@ class Histogram:
         self.at_most = np.zeros(len(self.bounds) + 1, np.int64)  # the last counts everything
 
     def add(self, values: Array) -> None:
-        self.at_most += [*(np.count_nonzero(values <= bound) for bound in self.bounds), len(values)]
+        self.at_most += [np.count_nonzero(values <= bound) for bound in (*self.bounds, np.inf)]
         self.total += float(values.sum())
 
     def above(self, bound: float) -> int:
@@ -54,6 +54,7 @@ class Tally:
     events: int = 0
     filtered: int = 0
     late: int = 0
+    recoveries: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     examples: list[tuple[int, str]] = field(default_factory=list)  # of rejections
     log_likelihood: Average = field(default_factory=Average)
@@ -65,8 +66,9 @@ class Tally:
     def records(self) -> int:
         return self.events + self.filtered + self.rejected.total()
 
-    def add(self, output: Output, seconds: float) -> None:
-        self.batch_seconds.add(np.array([seconds]))
+    def add(self, output: Output) -> None:
+        if output.seconds:
+            self.batch_seconds.add(np.array([output.seconds]))
         self.filtered += output.filtered
         if output.rejected.height:
             self.rejected.update(reason.partition(":")[0] for reason in output.rejected["reason"])

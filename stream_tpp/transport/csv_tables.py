@@ -1,4 +1,4 @@
-"""CSV as tables of text. A broken row is set aside, and the rows around it are read as they stand."""
+"""CSV as tables of text. A broken row is set aside, and its neighbours are read as they stand."""
 
 import csv
 import io
@@ -48,7 +48,7 @@ class CsvReader:
 
     def _rows(self, block: bytes, last: bool) -> Rows:
         self._unread = b""
-        table, broken = self._one_row_a_line(block), []
+        table, broken = self._one_row_a_line(block), list[int]()
         if table is None:
             table, broken = self._row_by_row(block, last)
         faults = None
@@ -80,7 +80,7 @@ class CsvReader:
         return table if whole else None
 
     def _row_by_row(self, block: bytes, last: bool) -> tuple[pl.DataFrame, list[int]]:
-        """For blocks with line breaks inside quotes, or stray quotes. Lists the rows it gave up on."""
+        """For line breaks inside quotes, or stray quotes. Lists the rows that it gave up on."""
         lines = block.split(b"\n")[:-1]
         width, position = len(self._schema), 0
         rows: list[list[str | None]] = []

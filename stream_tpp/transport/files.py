@@ -142,7 +142,7 @@ class FileSource:
     def _opened(self) -> Iterator[IO[bytes]]:
         with self.file.path.open("rb") as stream:
             if not self.file.zipped:
-                yield self.file.compression(stream) if self.file.compression else stream
+                yield self.file.compression.open(stream) if self.file.compression else stream
                 return
             archive = zipfile.ZipFile(stream)
             names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]

@@ -4,10 +4,10 @@ import bz2
 import gzip
 import lzma
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from types import ModuleType
+from typing import Literal
 
 from stream_tpp.errors import InputError
 
@@ -21,11 +21,7 @@ _FORMATS: dict[str, Format] = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
-_COMPRESSIONS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".xz": lzma.open,
-    ".bz2": bz2.open,
-}
+_COMPRESSIONS = {".gz": gzip, ".xz": lzma, ".bz2": bz2}
 _KAFKA = re.compile(r"kafka://(?P<servers>[^/@]+)/(?P<topic>[A-Za-z0-9._-]{1,249})")
 _SERVER = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])(:\d{1,5})?")
 
@@ -34,11 +30,14 @@ _SERVER = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])(:\d{1,5})?")
 class File:
     path: Path
     format: Format
-    compression: Callable[..., Any] | None = None  # wraps an open file
+    compression: ModuleType | None = None
     zipped: bool = False
 
     def __str__(self) -> str:
         return str(self.path)
+
+    def packed(self, text: bytes) -> bytes:
+        return self.compression.compress(text) if self.compression else text
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def parse_location(text: str) -> Location:
     if text == "-":
         return Standard()
     if "://" in text:
-        return _topic(text)
+        return parse_topic(text)
     path = Path(text)
     if text == "/dev/null":
         return File(path, "jsonl")
@@ -82,7 +81,7 @@ def parse_location(text: str) -> Location:
     return File(path, form, compression)
 
 
-def _topic(text: str) -> Topic:
+def parse_topic(text: str) -> Topic:
     match = _KAFKA.fullmatch(text)
     if not match or not all(_SERVER.fullmatch(server) for server in match["servers"].split(",")):
         # The text is not repeated, since people put passwords in addresses.

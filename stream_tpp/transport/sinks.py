@@ -1,26 +1,24 @@
 """Writing records to files and standard output."""
 
-import contextlib
 import os
 import sys
-import tempfile
 from pathlib import Path
-from typing import IO, Protocol
+from typing import Protocol
 
 import polars as pl
 
-from stream_tpp.atomic import replacing
 from stream_tpp.errors import InputError
-from stream_tpp.transport.encoding import csv_rows, json_lines, with_plain_copies
+from stream_tpp.transport.encoding import csv_rows, json_lines
 from stream_tpp.transport.locations import File, Standard
+from stream_tpp.transport.staging import StagedSink
 
 
 class Sink(Protocol):
     def write(self, frame: pl.DataFrame) -> None:
         """An empty frame still tells a file its columns."""
 
-    def confirm(self) -> None:
-        """Block until all that was written is safe, or raise."""
+    def confirm(self) -> int:
+        """Block until all that was written is safe, or raise. Returns a mark to resume from."""
 
     def close(self) -> None: ...
 
@@ -36,84 +34,59 @@ def check_writable(path: Path) -> None:
         raise InputError(f"{path} cannot be written: permission denied.")
 
 
-def open_file_sink(place: File | Standard, append: bool = False, growing: bool = False) -> Sink:
-    """`growing` says that later frames may have more columns."""
+def open_file_sink(place: File | Standard, mark: int | None = 0, growing: bool = False) -> Sink:
+    """Keep what the file held at `mark`: nothing at 0, and everything for None.
+
+    `growing` says that later frames may have more columns.
+    """
     if isinstance(place, Standard):
-        return TextSink(sys.stdout.buffer, "jsonl", contextlib.ExitStack(), header=False)
-    if is_staged(place, growing):
-        return StagedSink(place)
-    with contextlib.ExitStack() as files:
-        file = files.enter_context(place.path.open("ab" if append else "wb"))
-        header = not (append and file.tell())
-        stream = files.enter_context(place.compression(file, "wb")) if place.compression else file
-        return TextSink(stream, place.format, files.pop_all(), header)
+        return StandardOutput()
+    return StagedSink(place, mark) if is_staged(place, growing) else TextSink(place, mark)
 
 
 def is_staged(place: File, growing: bool) -> bool:
     return place.format == "parquet" or (growing and place.format == "csv")
 
 
+class StandardOutput:
+    def write(self, frame: pl.DataFrame) -> None:
+        sys.stdout.buffer.write(json_lines(frame))
+        sys.stdout.buffer.flush()
+
+    def confirm(self) -> int:
+        return 0
+
+    def close(self) -> None:
+        """The stream is not ours to close."""
+
+
 class TextSink:
-    def __init__(
-        self, stream: IO[bytes], form: str, files: contextlib.ExitStack, header: bool
-    ) -> None:
-        self._stream, self._format, self._files, self._header = stream, form, files, header
+    """Each write is compressed on its own, so that the file is whole after any of them."""
+
+    def __init__(self, place: File, mark: int | None) -> None:
+        self._place = place
+        self._file = place.path.open("wb" if mark == 0 else "a+b")
+        self._size = 0 if mark == 0 else self._file.tell()
+        if mark:
+            if self._size < mark:
+                raise InputError(f"{place} is shorter than it was at the checkpoint.")
+            self._size = self._file.truncate(mark)
+        elif self._size and not place.compression:
+            self._file.seek(-1, os.SEEK_END)
+            if self._file.read() != b"\n":  # a crash tore its last line
+                self._file.write(b"\n")
 
     def write(self, frame: pl.DataFrame) -> None:
-        if not frame.width:
-            return
-        as_csv = self._format == "csv"
-        self._stream.write(csv_rows(frame, self._header) if as_csv else json_lines(frame))
-        self._stream.flush()
-        self._header = False
+        as_csv = self._place.format == "csv"
+        if frame.height or (frame.width and not self._size):
+            text = csv_rows(frame, header=not self._size) if as_csv else json_lines(frame)
+            self._size += self._file.write(self._place.packed(text))
+            self._file.flush()
 
-    def confirm(self) -> None:
-        with contextlib.suppress(OSError):  # pipes and terminals have nothing to sync
-            os.fsync(self._stream.fileno())
-
-    def close(self) -> None:
-        self._files.close()
-
-
-class StagedSink:
-    """For files that need all their columns and types up front. The file appears on closing."""
-
-    def __init__(self, file: File) -> None:
-        self._file = file
-        self._folder = tempfile.TemporaryDirectory(prefix=".stream-tpp-", dir=file.path.parent)
-        self._parts: list[Path] = []
-        self._waiting: list[pl.DataFrame] = []
-        self._rows = 0
-
-    def write(self, frame: pl.DataFrame) -> None:
-        if frame.height or (frame.width and not self._rows):
-            self._waiting.append(with_plain_copies(frame))
-            self._rows += frame.height
-        if sum(each.height for each in self._waiting) >= 100_000 or len(self._waiting) >= 500:
-            self._stage()
-
-    def _stage(self) -> None:
-        self._parts.append(Path(self._folder.name, f"{len(self._parts)}.arrow"))
-        pl.concat(self._waiting, how="diagonal_relaxed").write_ipc(self._parts[-1])
-        self._waiting = []
-
-    def confirm(self) -> None:
-        raise NotImplementedError("a staged file is safe only once it is closed")
+    def confirm(self) -> int:
+        if self._place.path.is_file():  # pipes and devices have nothing to sync
+            os.fsync(self._file.fileno())
+        return self._size
 
     def close(self) -> None:
-        with self._folder:
-            if self._waiting:
-                self._stage()
-            if not self._parts:
-                return
-            whole = pl.concat(
-                [pl.scan_ipc(part, glob=False) for part in self._parts], how="diagonal_relaxed"
-            )
-            with replacing(self._file.path) as file, contextlib.ExitStack() as files:
-                if self._file.format == "parquet":
-                    whole.sink_parquet(file, compression="lz4")
-                    return
-                compression = self._file.compression
-                stream = files.enter_context(compression(file, "wb")) if compression else file
-                for number, frame in enumerate(whole.collect_batches()):
-                    stream.write(csv_rows(frame, header=number == 0))
+        self._file.close()

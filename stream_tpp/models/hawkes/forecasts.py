@@ -21,7 +21,7 @@ _STEADY = 0.98  # the branching ratio at which an explosive model is counted
 
 @kernel
 def offspring_by_mark(state: HawkesState, place: Place, parents: Array, out: Array) -> float:
-    """Add to `out` the offspring of `parents`, which are per unit of exposure. Returns their sum."""
+    """Add to `out` the offspring of `parents` (per unit of exposure), and return their sum."""
     added = 0.0
     for target in range(place.marks):
         blame = state.blame[place.profile, target]

@@ -80,8 +80,8 @@ class HawkesModel:
         key = state.keys.view(np.recarray)[place.key]
         marks = place.marks
         rate = background_rate(key_background(profile, key), silence) * shown_background(profile)
-        terms = state.average[place.profile, :marks].reshape(marks, state.average[0, 0].size)
-        terms = terms[:, : marks * profile.width].reshape(marks, marks, profile.width)
+        rows = state.average[place.profile, :marks].reshape(marks, state.average[0, 0].size)
+        terms = rows[:, : marks * profile.width].reshape(marks, marks, profile.width)
         blame = profile.decay_blame.reshape(-1, profile.width).sum(axis=0)[: profile.terms]
         return Summary(
             baseline=rate * state.background[place.profile, :marks] / profile.background_blame,

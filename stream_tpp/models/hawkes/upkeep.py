@@ -177,7 +177,7 @@ def shown_background(profile: Record) -> float:
 
 @kernel
 def update_average(state: HawkesState, index: int, marks: int, period: int) -> None:
-    """The reported adjacency averages the iterates, the later the heavier, to cancel their noise."""
+    """The reported adjacency averages the iterates, the later the heavier, to cancel noise."""
     profile = state.profiles[index]
     profile.averaged = min(profile.averaged + period, _AVERAGE_MEMORY)
     step = min(2.0 * period / profile.averaged, 1.0)

@@ -1,6 +1,6 @@
 """What the workers need of a Kafka client. Both adapters keep to this, and hold no logic.
 
-Every call returns within `TIMEOUT` or so, and raises only `KafkaFailure`.
+Every call returns within `TIMEOUT` or so, and raises only `BrokerError`.
 """
 
 import bisect
@@ -27,7 +27,7 @@ BATCH_BYTES = 500_000
 Edge = Literal["earliest", "stable", "high"]
 
 
-class KafkaFailure(TransportError):
+class BrokerError(TransportError):
     """`permanent` failures, such as a refused login, will not pass by trying again."""
 
     def __init__(self, message: str, permanent: bool = False) -> None:
@@ -149,7 +149,7 @@ def connect(servers: str, options: ClientOptions) -> Client:
     try:
         client: Client = adapter.Client(servers, options)
         client.cluster_id()
-    except KafkaFailure as failure:
+    except BrokerError as failure:
         raise TransportError(f"Kafka at {servers} cannot be reached: {failure}") from None
     return client
 
@@ -160,7 +160,7 @@ def patiently(attempt: Callable[[], Answer], seconds: float = 3 * TIMEOUT) -> An
     while True:
         try:
             return attempt()
-        except KafkaFailure as failure:
+        except BrokerError as failure:
             if failure.permanent or time.monotonic() > deadline:
                 raise
             time.sleep(0.2)
@@ -181,5 +181,5 @@ def scan(reader: Reader, spans: Mapping[Partition, range]) -> Iterator[tuple[Par
                 if fetched.position >= end:
                     del ends[partition]
         if time.monotonic() > deadline:
-            raise KafkaFailure(f"reading {next(iter(ends)).topic} timed out")
+            raise BrokerError(f"reading {next(iter(ends)).topic} timed out")
     reader.assign({})

@@ -12,9 +12,9 @@ from confluent_kafka import KafkaError, KafkaException, Message, admin
 from stream_tpp.transport.kafka import client
 from stream_tpp.transport.kafka.client import (
     TIMEOUT,
+    BrokerError,
     Edge,
     Fetched,
-    KafkaFailure,
     Layout,
     Ownership,
     Partition,
@@ -45,7 +45,7 @@ def _failures() -> Iterator[None]:
         yield
     except KafkaException as exception:
         error = exception.args[0]
-        raise KafkaFailure(error.str(), error.code() in _PERMANENT) from None
+        raise BrokerError(error.str(), error.code() in _PERMANENT) from None
 
 
 def _theirs(offsets: Mapping[Partition, int]) -> list[Any]:
@@ -74,7 +74,7 @@ class Client:
         self._settings: dict[str, Any] = {k: v for k, v in settings.items() if v is not None}
         self._troubles: list[Any] = []
         with _failures():
-            self._admin = admin.AdminClient(self._settings | {"error_cb": self._troubles.append})
+            self._admin = admin.AdminClient(self._settings, error_cb=self._troubles.append)
 
     @_failures()
     def cluster_id(self) -> str:
@@ -260,7 +260,7 @@ class Producer:
             "retry.backoff.ms": 20,
             "queue.buffering.max.messages": 0,
             "delivery.report.only.error": True,
-            "on_delivery": lambda error, message: error and errors.append(error),
+            "on_delivery": lambda error, message: errors.append(error) if error else None,
         }
         if transactional_id:
             own["transactional.id"] = transactional_id
@@ -287,7 +287,7 @@ class Producer:
         if self._errors:
             raise KafkaException(self._errors[0])
         if undelivered:
-            raise KafkaFailure("the broker did not answer in time")
+            raise BrokerError("the broker did not answer in time")
 
     @_failures()
     def commit(self, offsets: Mapping[Partition, int], proof: Any) -> None:

@@ -28,15 +28,20 @@ def replayed(store: Store, plan: Plan, number: int) -> EngineTask:
     return task
 
 
-def view_group(client: Client, source: str, group: str) -> GroupView:
+def stored_plan(client: Client, source: str, group: str) -> tuple[Topics, Plan | None]:
     layout = patiently(lambda: client.layout(Topics(source, group).named("state")))
     topics = Topics(source, group, layout.partitions if layout else 0)
+    if layout is None:
+        return topics, None
     with contextlib.closing(Store(client, topics)) as store:
-        plan = patiently(store.plan) if layout else None
-        if plan is None:
-            raise InputError(
-                f'The group "{group}" has learned nothing from {source}. Check --group.'
-            )
+        return topics, patiently(store.plan)
+
+
+def view_group(client: Client, source: str, group: str) -> GroupView:
+    topics, plan = stored_plan(client, source, group)
+    if plan is None:
+        raise InputError(f'The group "{group}" has learned nothing from {source}. Check --group.')
+    with contextlib.closing(Store(client, topics)) as store:
         tasks = [replayed(store, plan, number) for number in range(plan.partitions)]
         ends = client.offsets([task.input for task in tasks], "stable")
         lags = [max(end - task.journal.offset, 0) for task, end in zip(tasks, ends, strict=True)]

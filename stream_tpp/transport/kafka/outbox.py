@@ -22,11 +22,11 @@ class Outbox:
 
 
 def check_retained(partition: Partition, wanted: int, kept: range, accept_gap: bool) -> bool:
-    """Whether the offset that a task needs is still in its topic. Raises unless a gap is accepted."""
+    """Whether the wanted offset is still in its topic. Raises unless a gap is accepted."""
     if wanted > kept.stop:
         raise TransportError(
-            f"Partition {partition.number} of {partition.topic} ends at offset {kept.stop}, but this "
-            f"group has read it to {wanted}. If the topic was made anew, start a new --group."
+            f"Partition {partition.number} of {partition.topic} ends at offset {kept.stop}, but "
+            f"this group has read it to {wanted}. If the topic was made anew, start a new --group."
         )
     if wanted < kept.start and not accept_gap:
         raise TransportError(

@@ -52,4 +52,4 @@ def fitting_hashes(events: pl.DataFrame, message_keys: pl.Series, count: int) ->
         return []
     if not keyed_alike(events, message_keys).all():
         return []
-    return [name for name in HASHES if all(belongs(*each, [name], count) for each in placed)]
+    return [name for name in HASHES if all(belongs(key, n, [name], count) for key, n in placed)]

@@ -22,7 +22,7 @@ from stream_tpp.errors import InputError
 from stream_tpp.events.times import read_date
 from stream_tpp.transport.kafka.client import (
     SESSION_TIMEOUT,
-    KafkaFailure,
+    BrokerError,
     Layout,
     patiently,
     scan,
@@ -38,6 +38,24 @@ from stream_tpp.transport.kafka.topics import ensure_rekeyed, partitions_of
 
 _MOST_OWED = 30_000  # so that the plan fits one record
 _log = logging.getLogger(__name__)
+
+
+def objection(
+    plan: Plan, definition: Definition, layout: Layout, options: GroupOptions
+) -> str | None:
+    """Why a stored plan cannot serve. Without `--relearn`, that is an error."""
+    reason = plan.definition.difference(definition)
+    if plan.partitions != layout.partitions:
+        reason = f"{plan.partitions} partitions, but the topic now has {layout.partitions}"
+    elif options.rekey and not plan.rekeyed and plan.partitions > 1:
+        reason = "the direct route, but this run has --rekey"
+    if reason and not options.relearn:
+        raise InputError(
+            f'The group "{options.group}" has learned with {reason}. Go back to that, '
+            "start a new --group, or stop the workers and add --relearn to learn again from "
+            "the topic; no result is published twice."
+        )
+    return reason
 
 
 @dataclass
@@ -65,19 +83,7 @@ class Planner:
         return patiently(lambda: self._plan_alone(sample, starts), seconds=60)
 
     def objection(self, plan: Plan) -> str | None:
-        """Why a stored plan cannot serve. Without `--relearn`, that is an error."""
-        reason = plan.definition.difference(self.definition)
-        if plan.partitions != self.layout.partitions:
-            reason = f"{plan.partitions} partitions, but the topic now has {self.layout.partitions}"
-        elif self.options.rekey and not plan.rekeyed and plan.partitions > 1:
-            reason = "the direct route, but this run has --rekey"
-        if reason and not self.options.relearn:
-            raise InputError(
-                f'The group "{self._topics.group}" has learned with {reason}. Go back to that, '
-                "start a new --group, or stop the workers and add --relearn to learn again from "
-                "the topic; no result is published twice."
-            )
-        return reason
+        return objection(plan, self.definition, self.layout, self.options)
 
     def sample(self) -> Sample | None:
         final, events = self.options.stop_at_end, self.definition.events
@@ -116,7 +122,7 @@ class Planner:
             self._await_empty_group(old)
         with contextlib.closing(self._client.producer(self._topics.named("planner"))) as producer:
             if self.store.plan() != old:
-                raise KafkaFailure("another worker has just made a plan")
+                raise BrokerError("another worker has just made a plan")
             plan = (
                 self._first_plan(sample, starts or []) if old is None else self._replan(sample, old)
             )
@@ -159,7 +165,7 @@ class Planner:
     def _replan(self, sample: Sample, old: Plan) -> Plan:
         states = partitions_of(self._topics.plan.topic, self._topics.state_partitions)
         if self._client.offsets(states, "high") != self._client.offsets(states, "stable"):
-            raise KafkaFailure("a stopped worker's transaction is still open")
+            raise BrokerError("a stopped worker's transaction is still open")
         _log.info("Relearning from the topic: the group had learned with %s.", self.objection(old))
         added = [0] * (self.layout.partitions - old.partitions)
         earliest = self._client.offsets(self._sources, "earliest")
@@ -188,8 +194,8 @@ class Planner:
         owed += [(number, offset) for number, offset in old.owed if offset >= read[number]]
         if len(owed) > _MOST_OWED:
             raise InputError(
-                f"{len(owed):,} events have been read but not yet scored, and a relearning can carry "
-                f"over {_MOST_OWED:,}. First run the old settings with --stop-at-end."
+                f"{len(owed):,} events have been read but not yet scored, and a relearning can "
+                f"carry over {_MOST_OWED:,}. First run the old settings with --stop-at-end."
             )
         return list(map(max, read, old.published or read)), owed
 

@@ -15,9 +15,9 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 
 from stream_tpp.transport.kafka import client
 from stream_tpp.transport.kafka.client import (
+    BrokerError,
     Edge,
     Fetched,
-    KafkaFailure,
     Layout,
     Ownership,
     Partition,
@@ -46,7 +46,7 @@ def _failures() -> Iterator[None]:
     except (errors.KafkaError, OSError) as error:
         causes = (error, error.__cause__, *error.args)
         permanent = any(isinstance(cause, _PERMANENT) for cause in causes)
-        raise KafkaFailure(str(error) or type(error).__name__, permanent) from None
+        raise BrokerError(str(error) or type(error).__name__, permanent) from None
 
 
 def _in_time(call: Callable[[], Any], seconds: float = client.TRANSACTION_TIMEOUT) -> None:
@@ -63,7 +63,7 @@ def _in_time(call: Callable[[], Any], seconds: float = client.TRANSACTION_TIMEOU
     try:
         outcome.result(seconds)
     except TimeoutError:
-        raise KafkaFailure("the broker did not answer in time") from None
+        raise BrokerError("the broker did not answer in time") from None
 
 
 def _theirs(partitions: Iterable[Partition]) -> list[Any]:
@@ -110,7 +110,7 @@ class Client:
         resource = ConfigResource("topic", topic, ["cleanup.policy"])
         found = self._admin.describe_configs([resource], config_filter="all")["topic"][topic]
         if "cleanup.policy" not in found:
-            raise KafkaFailure(f"the settings of {topic} cannot be read")
+            raise BrokerError(f"the settings of {topic} cannot be read")
         return str(found["cleanup.policy"]["value"])
 
     @_failures()
@@ -231,7 +231,7 @@ class Member(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
             lost, self._lost = self._lost, set()
             owned = frozenset(self._owned)
         # For generation -1, which an evicted member has, the broker would skip its check.
-        sound = proof.generation_id >= 0 and proof.state == "<stable>"
+        sound = proof.generation_id >= 0 and proof.state == kafka.structs.MemberState.STABLE
         return Ownership(owned, frozenset(lost), proof if sound else None)
 
     def close(self) -> None:
@@ -294,5 +294,5 @@ class Producer:
         _in_time(finish)
 
     def close(self) -> None:
-        with contextlib.suppress(errors.KafkaError, KafkaFailure):
+        with contextlib.suppress(errors.KafkaError, BrokerError):
             _in_time(lambda: self._producer.close(timeout=0), seconds=2)

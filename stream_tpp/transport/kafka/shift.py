@@ -13,9 +13,9 @@ from typing import Any
 from stream_tpp.engine.engine import Engine, Output
 from stream_tpp.transport.kafka.client import (
     TRANSACTION_TIMEOUT,
+    BrokerError,
     Client,
     Fetched,
-    KafkaFailure,
     Member,
     Partition,
 )
@@ -171,7 +171,7 @@ class Shift:
                 task.save(self._chunks)
 
     def commit(self, outlets: Outlets) -> list[Output] | None:
-        """Publish what is ready, with its journal entries and offsets. None if there was nothing."""
+        """Publish what is ready, with its journal entries and offsets. None if nothing was."""
         self._await_proof()
         tasks: list[EngineTask | Router] = [*self.tasks.values(), *filter(None, [self.router])]
         ready = [(task.number, outbox) for task in tasks if (outbox := task.collect())]
@@ -195,6 +195,6 @@ class Shift:
         self.follow_group()
         while self.tasks and self._proof is None:
             if time.monotonic() > deadline:
-                raise KafkaFailure("the group has not finished rebalancing")
+                raise BrokerError("the group has not finished rebalancing")
             time.sleep(0.01)
             self.follow_group()

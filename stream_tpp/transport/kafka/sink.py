@@ -36,8 +36,9 @@ class TopicSink:
             self._producer.send(partition, part["key"].to_list(), part["value"].to_list())
         self._producer.confirm()
 
-    def confirm(self) -> None:
+    def confirm(self) -> int:
         """Nothing is ever waiting."""
+        return 0
 
     def close(self) -> None:
         self._producer.close()

@@ -136,15 +136,14 @@ class Store:
                 f"{partition.topic} has lost part of partition {number}'s snapshot. "
                 "Start a new --group, from an exported model if there is one."
             )
-        snapshot = manifest and io.BufferedReader(
-            ChunkReader([found[k] for k in chunks], manifest.size)
-        )
+        pieces = [found[key] for key in chunks]
+        snapshot = io.BufferedReader(ChunkReader(pieces, manifest.size)) if manifest else None
         return Stored(journal, snapshot, [self._decoded(found[key], Tick) for key in ticks], keys)
 
     def write_snapshot(
         self, producer: Producer, number: int, journal: Journal, write: Callable[[IO[bytes]], None]
     ) -> Stored:
-        """Write chunks, outside any transaction. They count once the returned journal is committed."""
+        """Write chunks, in no transaction. They count once the returned journal is committed."""
         partition, name = self.topics.engine_state(number), secrets.token_hex(6)
         (kept_from,) = self.client.offsets([partition], "high")
 

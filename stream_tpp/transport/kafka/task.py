@@ -36,7 +36,7 @@ class TaskSettings:
 
     worker: str = ""
     keep: Fields = ()
-    results: ResultOptions = ResultOptions()  # noqa: RUF009  it is frozen
+    results: ResultOptions = ResultOptions()
     accept_gap: bool = False
 
 

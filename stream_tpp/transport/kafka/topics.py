@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from stream_tpp.errors import InputError, TransportError
-from stream_tpp.transport.kafka.client import Client, KafkaFailure, Layout, Partition, patiently
+from stream_tpp.transport.kafka.client import BrokerError, Client, Layout, Partition, patiently
 
 _PLAN, _ROUTER, _FIRST_ENGINE = range(3)  # partitions of the state topic
 _STATE_SETTINGS = {
@@ -92,7 +92,7 @@ def ensure(client: Client, name: str, layout: Layout, settings: Mapping[str, str
         settings = {**settings, "min.insync.replicas": "2"}
     try:
         patiently(lambda: client.create_topic(name, layout, settings))
-    except KafkaFailure as failure:
+    except BrokerError as failure:
         replicas = f" --replication-factor {layout.replicas}" if layout.replicas > 0 else ""
         configs = "".join(f" --config {key}={value}" for key, value in settings.items())
         raise TransportError(
@@ -103,7 +103,7 @@ def ensure(client: Client, name: str, layout: Layout, settings: Mapping[str, str
 
     def ready() -> Layout:
         if (made := client.layout(name)) is None:
-            raise KafkaFailure(f"the new topic {name} has not appeared")
+            raise BrokerError(f"the new topic {name} has not appeared")
         client.offsets(partitions_of(name, made.partitions), "high")
         return made
 

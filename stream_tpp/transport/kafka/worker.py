@@ -11,7 +11,7 @@ from typing import Protocol
 
 from stream_tpp.engine.engine import Engine, Output
 from stream_tpp.errors import InputError
-from stream_tpp.transport.kafka.client import Client, KafkaFailure, Member, Partition, patiently
+from stream_tpp.transport.kafka.client import BrokerError, Client, Member, Partition, patiently
 from stream_tpp.transport.kafka.options import GroupOptions
 from stream_tpp.transport.kafka.outlets import Outlets
 from stream_tpp.transport.kafka.plan import Plan
@@ -66,9 +66,9 @@ class Worker:
                 try:
                     self._work_a_shift(member)
                     return
-                except KafkaFailure as failure:
+                except BrokerError as failure:
                     if failure.permanent:
-                        raise KafkaFailure(
+                        raise BrokerError(
                             f"Kafka refused, and nothing more was committed: {failure}"
                         ) from None
                     _log.warning("Going back to the last commit: %s", failure)

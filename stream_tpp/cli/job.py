@@ -1,0 +1,133 @@
+"""What every `run` has, whatever its source: checked settings, engines, places and metrics."""
+
+import contextlib
+import logging
+import sys
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from stream_tpp.cli.options import ModelOptions, RunOptions
+from stream_tpp.cli.settings import flag, given
+from stream_tpp.engine import snapshot
+from stream_tpp.engine.definition import Definition
+from stream_tpp.engine.engine import Engine
+from stream_tpp.engine.options import EngineOptions, ResultOptions
+from stream_tpp.engine.results import check_kept
+from stream_tpp.errors import InputError
+from stream_tpp.events.options import EventOptions
+from stream_tpp.models.registry import make_model
+from stream_tpp.serve.http import Health
+from stream_tpp.serve.metrics import Metrics
+from stream_tpp.serve.tally import Tally
+from stream_tpp.transport.kafka.options import ClientOptions, GroupOptions
+from stream_tpp.transport.kafka.sink import TopicSink
+from stream_tpp.transport.locations import File, Location, Standard, Topic, parse_location
+from stream_tpp.transport.sinks import Sink, check_writable, open_file_sink
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Job:
+    origin: str
+    options: RunOptions
+    events: EventOptions
+    results: ResultOptions = ResultOptions()
+    model: ModelOptions = ModelOptions()
+    limits: EngineOptions = EngineOptions()
+    group: GroupOptions = GroupOptions()
+    client: ClientOptions = ClientOptions()
+
+    def __post_init__(self) -> None:
+        self.source = parse_location(self.origin)
+        check_kept(self.events.keep)
+        self.places = self._places()
+        self._check_source()
+        self._check_places()
+        self.engines = self._loaded() if self.options.load else [self._new_engine()]
+        self.definition = Definition.of(self.engines[0], self.events, self.options.frozen)
+        self.tally, self.health, self.stop = Tally(), Health(), threading.Event()
+        self.metrics = Metrics(self.tally)
+        self.resources = contextlib.ExitStack()
+
+    def open(self, place: Location, mark: int | None = 0) -> Sink:
+        """The sink is closed with the job's other resources."""
+        if isinstance(place, Topic):
+            sink: Sink = TopicSink(place, self.client)
+        else:
+            sink = open_file_sink(place, mark, growing=self.results.intensities)
+        return self.resources.enter_context(contextlib.closing(sink))
+
+    def check_labels(self, present: Sequence[str]) -> None:
+        """A loaded model's history is by key and mark, so input without them would not meet it."""
+        events = self.events
+        for role, fields in (("key", events.key_fields), ("mark", events.mark_fields)):
+            cores = [engine.core for engine in self.engines]
+            known = [(each.keys if role == "key" else each.marks).numbers for each in cores]
+            if any(known) and not any(None in each for each in known) and fields[0] not in present:
+                raise InputError(
+                    f"{self.options.load} was learned with a {role}, but this input has no field "
+                    f'"{role}". Name it with --{role}.'
+                )
+
+    def _places(self) -> dict[str, Location]:
+        """By the field of an `Output` that goes there."""
+        texts = {"results": self.options.out, "rejected": self.options.rejected}
+        piped = isinstance(self.source, Standard) or not sys.stdout.isatty()
+        if piped and not isinstance(self.source, Topic) and "-" not in texts.values():
+            texts["results"] = texts["results"] or (None if self.options.state else "-")
+        return {role: parse_location(text) for role, text in texts.items() if text}
+
+    def _check_source(self) -> None:
+        source, places = self.source, self.places.values()
+        if not isinstance(source, Topic):
+            for name in given(self.group, flags_only=True):
+                raise InputError(f"{flag(name)} is for Kafka, but the source is {source}.")
+        if self.options.state and not isinstance(source, File):
+            raise InputError("--state resumes a file. A Kafka group keeps its state in a topic.")
+        if self.options.state and not all(isinstance(place, File) for place in places):
+            raise InputError(
+                "--state needs files to write to, since a stream cannot take back what it got "
+                "after the last checkpoint."
+            )
+
+    def _check_places(self) -> None:
+        """A run must never write over its input, or write two things to one place."""
+        source, options, places = self.source, self.options, list(self.places.values())
+        for place in places:
+            if isinstance(place, File) and place.zipped:
+                raise InputError(f"{place}: zip files are read but not written. Try .csv.gz.")
+            others = [*places, source] if isinstance(place, Topic) else places
+            if not isinstance(place, File) and others.count(place) > 1:
+                raise InputError(f"The source and the outputs must differ, but two are {place}.")
+        outputs = [place.path for place in places if isinstance(place, File)]
+        taken = [source.path] if isinstance(source, File) else []
+        loaded = [Path(options.load)] if options.load else []
+        for path in outputs + ([Path(options.save)] if options.save else []):
+            check_writable(path)
+            others_paths = taken + (loaded if path in outputs else [])
+            if not path.is_char_device() and path.resolve() in map(Path.resolve, others_paths):
+                raise InputError(f"{path} is named twice, and would be overwritten.")
+            taken.append(path)
+
+    def _new_engine(self) -> Engine:
+        settings = {name: value for name, value in vars(self.model).items() if value != ()}
+        return Engine(make_model(settings.pop("model"), **settings), self.limits)
+
+    def _loaded(self) -> list[Engine]:
+        engines = snapshot.load(Path(str(self.options.load))).engines
+        core = engines[0].core
+        saved = {"model": core.model.name} | core.model.settings() | vars(core.options)
+        for name, value in (given(self.model) | given(self.limits)).items():
+            if saved.get(name) != (list(value) if isinstance(value, tuple) else value):
+                raise InputError(
+                    f"{self.options.load} was learned with {name}={saved.get(name)}, so "
+                    f"{flag(name)} {value} cannot apply to it. Leave the setting out, or learn "
+                    "afresh without --load."
+                )
+        for engine in engines:
+            engine.expect_overlap()
+            engine.freeze(self.options.frozen)
+        return engines

@@ -1,0 +1,135 @@
+"""`run` on a file or standard input."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from stream_tpp.cli import narration
+from stream_tpp.cli.job import Job
+from stream_tpp.cli.terminal import progress, stop_requests
+from stream_tpp.engine import snapshot
+from stream_tpp.engine.engine import Output
+from stream_tpp.engine.pipeline import Pipeline
+from stream_tpp.errors import TransportError
+from stream_tpp.events.batch import RAW, Batch
+from stream_tpp.events.decoder import Decoder
+from stream_tpp.events.messages import field_names
+from stream_tpp.transport.checkpoints import Checkpoints
+from stream_tpp.transport.files import FileSource
+from stream_tpp.transport.locations import File
+from stream_tpp.transport.standard_input import standard_input
+
+_log = logging.getLogger(__name__)
+
+
+def run_stream(job: Job) -> None:
+    decoder = Decoder(job.events, job.engines[0].core.clock)
+    batches: Iterable[Batch | None]
+    total, checkpoints = None, None
+    if isinstance(job.source, File):
+        checkpoints = _checkpoints(job, job.source)
+        source = FileSource(job.source, decoder)
+        survey = source.survey()
+        job.check_labels(source.fields)
+        narration.say_survey(source, survey, job.definition.engine.resolution)
+        batches, total = source.batches(survey), survey.records
+        batches = checkpoints.remaining(source.batches(survey)) if checkpoints else batches
+    else:
+        batches = _introduced(job, decoder, standard_input(decoder, job.stop))
+    pipeline = Pipeline(job.engines, decoder, live=total is None)
+    if job.options.check:
+        _log.info("The settings are sound.")
+        return
+
+    narration.say_compiling(job.engines[0])
+    started = time.monotonic()
+    with stop_requests(job.stop):
+        _pump(job, pipeline, batches, total, checkpoints)
+    if not job.stop.is_set():
+        pipeline.end()
+    narration.say_summary(job.tally, job.engines, time.monotonic() - started)
+    if job.options.save:
+        snapshot.save(job.engines, Path(job.options.save))
+    if "results" not in job.places:
+        _log.info("To keep the results, add --out FILE, or --out - to see them.")
+    if job.stop.is_set() and checkpoints:
+        _log.info("Stopped. The same command resumes from here.")
+    elif job.stop.is_set() and total:
+        raise TransportError(f"Stopped before the end of {job.source}.")
+
+
+def _checkpoints(job: Job, source: File) -> Checkpoints | None:
+    if not job.options.state:
+        return None
+    files = {
+        role: each.path.resolve() for role, each in job.places.items() if isinstance(each, File)
+    }
+    layout = {
+        "--out": files.get("results"),
+        "--rejected": files.get("rejected"),
+        "--keep": job.events.keep,
+        "--horizon": job.results.horizon_seconds,
+        "--intensities": job.results.intensities,
+    }
+    texts = {flag: str(value) for flag, value in layout.items()}
+    checkpoints = Checkpoints(Path(job.options.state), source, job.definition, texts)
+    job.resources.callback(checkpoints.close)
+    job.engines = checkpoints.restore() or job.engines
+    return checkpoints
+
+
+def _introduced(
+    job: Job, decoder: Decoder, batches: Iterator[Batch | None]
+) -> Iterator[Batch | None]:
+    """A stream shows its fields only with its first events."""
+    for batch in batches:
+        if batch and batch.events.height:
+            fields = field_names(batch.events[RAW].head(100).to_list())
+            job.check_labels(fields)
+            narration.say_fields(decoder, fields)
+            yield batch
+            break
+        yield batch
+    yield from batches
+
+
+def _pump(
+    job: Job,
+    pipeline: Pipeline,
+    batches: Iterable[Batch | None],
+    total: int | None,
+    checkpoints: Checkpoints | None,
+) -> None:
+    sinks = {
+        role: job.open(place, checkpoints.mark(role) if checkpoints else 0)
+        for role, place in job.places.items()
+    }
+    clock_changes: set[float] = set()
+
+    def publish(output: Output) -> None:
+        for role, sink in sinks.items():
+            sink.write(getattr(output, role))
+        job.tally.add(output)
+
+    job.health.ready = True
+    with progress(total) as report:
+        for batch in batches:
+            if batch is not None:
+                publish(pipeline.feed(batch, job.results))
+                narration.say_clock_change(job.engines, clock_changes)
+            elif (until := pipeline.overdue()) is not None:
+                publish(pipeline.release(until, job.results))
+            if checkpoints and checkpoints.due:
+                checkpoints.save(job.engines, sinks)
+            job.health.beat()
+            report(job.tally.records)
+            if job.options.http:
+                job.metrics.lag = {0: total - job.tally.records if total else 0}
+                job.metrics.read(job.engines)
+            if job.stop.is_set() and total:
+                break
+    if (until := pipeline.last_held()) is not None:
+        publish(pipeline.release(until, job.results))
+    if checkpoints:
+        checkpoints.save(job.engines, sinks)
