@@ -72,12 +72,12 @@ def cache_folder() -> Path | None:
         source = path.read_bytes()
         if path.parent.name == "compiled" or b"stream_tpp.compiled" in source:
             digest.update(source)
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("stream-tpp")
-    folder = Path(root, f"kernels-{digest.hexdigest()[:16]}")
     try:
+        root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("stream-tpp")
+        folder = Path(root, f"kernels-{digest.hexdigest()[:16]}")
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
+    except (OSError, RuntimeError):  # the second is for a user without a home
         return None
     return folder
 
