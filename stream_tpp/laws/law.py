@@ -28,7 +28,7 @@ def invert(law: Law, after: float, levels: Lanes) -> Lanes:
     """How long beyond `after` the cumulative hazard takes to grow by each of the positive levels.
 
     Newton's method on logarithmic axes, where laws that span many time scales are nearly straight,
-    inside a bracket that it falls back on halving.
+    inside a bracket. No step passes the bracket's middle, or it could leap to and fro for ever.
     """
     before, rates = hazards(law, splat(after))
     noise = 1e-15 * before
@@ -45,5 +45,6 @@ def invert(law: Law, after: float, levels: Lanes) -> Lanes:
         proposal = waits * exp(step)
         if total(step * step) < _LAST_LOG_STEP**2:
             return proposal
-        waits = if_less((proposal - low) * (high - proposal), 0.0, sqrt(low * high), proposal)
+        middle = sqrt(low * high)
+        waits = if_less((proposal - middle) * (waits - middle), 0.0, middle, proposal)
     return waits
