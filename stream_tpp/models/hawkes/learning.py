@@ -56,7 +56,8 @@ def learn_gap(
         profile.weight *= 1.0 + weight * profile.step
         track_gaps(profile, gap, profile.age)
         profile.history_length += profile.step * (key.gaps - profile.history_length)
-        if profile.age >= profile.next_upkeep:
+        # The quiet time before a stream's first event is a gap that comes before any mark.
+        if profile.age >= profile.next_upkeep and place.marks > 0:
             upkeep(state, place.profile, place.marks)
 
 

@@ -93,7 +93,7 @@ class HawkesModel:
 
 def _checked_decays(decays: Iterable[float]) -> list[float]:
     try:
-        rates = [float(rate) for rate in decays]
+        rates = [] if isinstance(decays, str) else [float(rate) for rate in decays]
     except (TypeError, ValueError):
         rates = []
     if not 1 <= len(rates) <= LANES or not all(0 < rate < math.inf for rate in rates):

@@ -27,6 +27,7 @@ _AVERAGE_MEMORY = 1_000_000
 _STARTING_BRANCHING = 0.5
 # What is left when evidence has faded, in events.
 _PRIOR_EXPOSURE, _PRIOR_BLAME, _PRIOR_BACKGROUND = 0.1, 0.002, 2.0
+_LEAST_EXPOSURE = 1e-3  # even unused lanes are divided by
 _LEAST_SHARE = 0.001  # of all events: kept for unused influences, and again for the background
 
 
@@ -53,7 +54,8 @@ def start_mark(state: HawkesState, index: int, mark: int) -> None:
     state.background[index, mark] = 0.5 * profile.weight if mark > 0 else profile.background_blame
     blame, source_blame = state.blame[index], state.source_blame[index]
     group, own = lanes_of(profile, mark)
-    exposed = if_less(0.0, own, profile.weight, at_least(load(state.exposure[index, group]), 1.0))
+    others = at_least(load(state.exposure[index, group]), _LEAST_EXPOSURE)
+    exposed = if_less(0.0, own, profile.weight, others)
     store(state.exposure[index, group], exposed)
     store(state.per_exposure[index, group], 1.0 / exposed)
     prior = profile.weight * _STARTING_BRANCHING / ((mark + 1) * profile.terms)
@@ -126,7 +128,7 @@ def renew_influence(state: HawkesState, index: int, marks: int) -> None:
     faded = 1.0 - kept
     even = state.scratch[0]
     for group in range(groups(profile, marks)):
-        exposed = at_least(load(exposure[group]) * kept + faded * _PRIOR_EXPOSURE, 1e-3)
+        exposed = at_least(load(exposure[group]) * kept + faded * _PRIOR_EXPOSURE, _LEAST_EXPOSURE)
         store(exposure[group], exposed)
         store(per_exposure[group], 1.0 / exposed)
         store(source_blame[group], splat(0.0))
