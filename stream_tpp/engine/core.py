@@ -12,7 +12,7 @@ from stream_tpp.engine import step
 from stream_tpp.engine.keys import MAX_PROFILE_CELLS
 from stream_tpp.engine.labels import UNKNOWN, Coded, Label, Labels
 from stream_tpp.engine.options import EngineOptions
-from stream_tpp.engine.state import BLANK, EngineState
+from stream_tpp.engine.state import BLANK, EngineState, since_last
 from stream_tpp.events.clock import Clock, Time
 from stream_tpp.models.protocol import BUSY, SHARED, Model, Place
 from stream_tpp.models.ties import Ties
@@ -162,7 +162,8 @@ class Core:
         # Take over from an owner that has been quiet for as long as this key took to get busy.
         stream.demotion_hand = stream.demotion_hand % (used.profiles - 1) + 1
         owner = self.state.owners[stream.demotion_hand]
-        quiet = (keys["time"][row] - keys["time"][owner]) / stream.unit
+        now = Time(keys["time"][row], keys["time_rest"][row])
+        quiet = since_last(keys.view(np.recarray)[owner], now) / stream.unit
         if owner != BLANK and quiet < BUSY * keys["mean_gap"][row]:
             return None
         keys["profile"][owner] = SHARED

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from stream_tpp.engine.core import Core, Events, Wanted
-from stream_tpp.engine.keys import JUST_LOADED, count_every_silence
+from stream_tpp.engine.keys import AT_THE_END, count_every_silence
 from stream_tpp.engine.labels import Coded
 from stream_tpp.engine.options import EngineOptions, ResultOptions
 from stream_tpp.engine.results import result_frame
@@ -61,7 +61,10 @@ class Engine:
 
     def expect_overlap(self) -> None:
         """After loading: refuse events that this state has already learned."""
-        self.core.state.keys["overlap"][1 : self.core.used.keys] = JUST_LOADED
+        stream, keys = self.core.stream, self.core.state.keys[1 : self.core.used.keys]
+        last = (keys["time"] == stream.latest) & (keys["time_rest"] == stream.latest_rest)
+        keys["overlap"] = np.where(last, AT_THE_END, np.maximum(keys["run"], 1))
+        stream.repeating = False
 
     def begin(self, clock: Clock, since: Time | None = None) -> None:
         """Call before the first events of an input, with its clock."""

@@ -10,7 +10,7 @@ from stream_tpp.models.protocol import BUSY, SHARED, clear_key, learn_silence
 # gets a new profile, and past twice either a new mark is refused.
 MAX_KEY_CELLS = 16_000_000  # keys x marks
 MAX_PROFILE_CELLS = 4_000_000  # profiles x marks x marks
-JUST_LOADED = -1
+AT_THE_END = -1  # the overlap of a key whose last event was also the last that was saved
 _EVICTION_SAMPLE = 16
 _STRIDE = 2_654_435_761
 
@@ -49,7 +49,8 @@ def evict(state: EngineState) -> int:
     row = BLANK
     for _ in range(_EVICTION_SAMPLE):
         stream.eviction_hand = stream.eviction_hand % (stream.keys - 1) + 1
-        if row == BLANK or state.keys[stream.eviction_hand].time < state.keys[row].time:
+        key = state.keys[stream.eviction_hand]
+        if row == BLANK or since_last(state.keys[row], Time(key.time, key.time_rest)) < 0:
             row = stream.eviction_hand
     clear_key(state.model, place_of(state, row))
     state.owners[state.keys[row].profile] = BLANK
@@ -90,19 +91,19 @@ def count_every_silence(state: EngineState, now: Time) -> None:
 
 
 @kernel
-def already_seen(key: Record, time: Time) -> bool:
+def already_seen(stream: Record, key: Record, time: Time) -> bool:
     """Whether a loaded model has learned this event before.
 
-    Until a key moves past its saved time, earlier events are repeats. Events at exactly that time
-    are new if the input starts there; after an overlap, the saved number of them are repeats too.
+    Until a key moves past its saved time, earlier events are repeats, and so are the saved number
+    at exactly that time. But input that starts at the stream's last time carries on a tie.
     """
     if key.overlap == 0:
         return False
     gap = since_last(key, time)
-    if gap < 0:
-        key.overlap = key.run
-        return True
-    if gap == 0 and key.overlap > 0:
-        key.overlap -= 1
-        return True
-    return False
+    if gap > 0 or (gap == 0 and key.overlap == AT_THE_END and not stream.repeating):
+        return False
+    if key.run > 0:  # otherwise observation has since broken off, and no tie can carry on
+        due = key.run if gap < 0 or key.overlap == AT_THE_END else key.overlap
+        key.overlap = due - (gap == 0)
+    stream.repeating = True
+    return True

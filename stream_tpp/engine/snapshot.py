@@ -115,6 +115,9 @@ def _header_of(engine: Engine) -> _Header:
 def read(file: IO[bytes], name: str) -> Saved:
     try:
         with zipfile.ZipFile(file) as archive:
+            # Before anything is parsed. It also finds a name that the directory has garbled.
+            if damaged := archive.testzip():
+                raise ValueError(f"{damaged} fails its check")
             text = archive.read(_HEADER)
             if (version := msgspec.json.decode(text, type=_Version).version) > VERSION:
                 raise InputError(

@@ -31,6 +31,7 @@ STREAM = record(
     previous=np.float64,  # the time of the event that arrived last
     previous_rest=np.float64,
     fractional=np.bool_,  # whether any time was not a whole number
+    repeating=np.bool_,  # whether the input since loading has had events that were already seen
     # Rows that are next in line for their silence to be counted, for eviction, for demotion.
     silence_hand=np.int64,
     eviction_hand=np.int64,

@@ -93,7 +93,7 @@ def _run_events(state: EngineState, work: Work, start: int) -> tuple[int, int]:
         row, mark = work.key_rows[key_code], work.mark_indices[mark_code]
         if row == UNKNOWN or state.keys[row].serial != work.key_serials[key_code]:
             row = BLANK
-        if already_seen(state.keys[row], time):
+        if already_seen(stream, state.keys[row], time):
             work.outcomes[event] = ALREADY_SEEN
             continue
         if mark == UNKNOWN and refuses_marks(stream):
@@ -131,7 +131,7 @@ def learn_event(boxed: Box, row: int, mark: int, value: float, rest: float) -> t
 
 @kernel
 def _learn_event(state: EngineState, row: int, mark: int, time: Time) -> tuple[int, int]:
-    if already_seen(state.keys[row], time):
+    if already_seen(state.stream[0], state.keys[row], time):
         return ALREADY_SEEN, DONE
     judgement = judge(state, place_of(state, row), mark, time)
     absorb(state, row, mark, time, judgement)
