@@ -20,7 +20,7 @@ from stream_tpp.engine.options import ResultOptions
 from stream_tpp.errors import InputError
 from stream_tpp.estimators.frames import column_names, like, to_polars
 from stream_tpp.events.batch import NO_REJECTIONS
-from stream_tpp.events.clock import Time
+from stream_tpp.events.clock import Clock, Time
 from stream_tpp.events.decoder import LABEL_JOINER, Decoder, label_of
 from stream_tpp.events.durations import Duration, seconds
 from stream_tpp.events.messages import field_of
@@ -131,9 +131,9 @@ class PointProcess(base.AnomalyDetector):
             self._begun = True
 
     def _process(self, frame: Any, options: ResultOptions | None) -> Output:
-        decoder = self._decoder
+        decoder, columns = self._decoder, column_names(frame)
         records = table_records(to_polars(frame, decoder.wanted_fields), self._rows)
-        decoder.require_fields([*column_names(frame), *records.fields], "The frame")
+        decoder.require_fields([*columns, *records.fields], "The frame")
         batch = decoder.decode(records)
         if batch.rejected.height:
             offset, reason, _ = batch.rejected.row(0)
@@ -143,7 +143,11 @@ class PointProcess(base.AnomalyDetector):
             )
         if not self._begun:
             self._begin()
-        output = self._engine.process(batch, options)
+        engine = self._engine
+        if engine.core.clock is None:  # the frame is empty: it settles nothing, but has columns
+            engine = Engine(engine.core.model, engine.core.options)
+            engine.begin(Clock("number"))
+        output = engine.process(batch, options)
         self._rows += records.position.height
         self._rejected = output.rejected
         if count := output.rejected.height:

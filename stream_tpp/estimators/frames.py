@@ -22,7 +22,11 @@ def column_names(frame: Any) -> list[str]:
 def to_polars(frame: Any, names: Iterable[str]) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame):
         return frame
-    columns = {name: _series(frame[name]) for name in names if name in frame}
+    given = {name: frame[name] for name in names if name in frame}
+    for name, values in given.items():
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise InputError(f'"{name}" is one value, not a column. For one event, use learn_one.')
+    columns = {name: _series(values) for name, values in given.items()}
     if len({len(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{name} has {len(column)}" for name, column in columns.items())
         raise InputError(f"The columns differ in length: {lengths}.")
