@@ -120,7 +120,18 @@ def test_of_two_pipes_with_two_failures_the_longer_watched_has_the_lower_rate():
     assert old < new
 
 
-def test_keys_that_fall_quiet_still_count_in_the_shared_rate():
+def test_keys_that_fall_quiet_lower_the_shared_rate():
+    steady = streams.poisson(10_000).with_columns(
+        key=np.random.default_rng(0).integers(0, 100, 10_000)
+    )
+    quiet = pl.DataFrame({"time": 0.0, "key": range(100, 200)})
+    alone, together = Hawkes(decays=(1.0,)), Hawkes(decays=(1.0,))
+    alone.learn_many(steady)
+    together.learn_many(pl.concat([quiet, steady]))
+    assert together.baseline[0] < 0.8 * alone.baseline[0]
+
+
+def test_many_sparse_keys_teach_the_shared_rate():
     random, model = np.random.default_rng(0), Hawkes(decays=(1.0,))
     keys, events, span = 2000, 10_000, 1e6
     times = np.sort(random.uniform(0, span, events))
