@@ -4,6 +4,7 @@ import contextlib
 import operator
 import ssl
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -25,6 +26,8 @@ from stream_tpp.transport.kafka.client import (
 from stream_tpp.transport.kafka.options import ClientOptions
 
 _TIMEOUT_MS = int(client.TIMEOUT * 1000)
+_MEMBER_POLL_MS = 400
+_LONGEST_ABSENCE = 60.0  # seconds
 _PERMANENT = (
     errors.AuthorizationError,
     errors.SaslAuthenticationFailedError,
@@ -196,6 +199,8 @@ class Reader:
 
 
 class Member(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+    """It polls on a thread, without pause: the client discards a join that ends between polls."""
+
     def __init__(self, settings: dict[str, Any], group: str, topic: str) -> None:
         self._lock = threading.Lock()  # the listener is called on the client's I/O thread
         self._owned: set[int] = set()
@@ -209,6 +214,24 @@ class Member(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
             partition_assignment_strategy=(CooperativeStickyAssignor,),
         )
         self._consumer.subscribe([topic], listener=self)
+        self._asked = time.monotonic()
+        self._closing = threading.Event()
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._stay, daemon=True)
+        self._thread.start()
+
+    def _stay(self) -> None:
+        while not self._closing.is_set():
+            try:
+                if time.monotonic() - self._asked < _LONGEST_ABSENCE:
+                    self._consumer.poll(_MEMBER_POLL_MS)
+                else:  # the worker is stuck, so let the group give its partitions away
+                    self._closing.wait(1.0)
+            except Exception as error:
+                self._error = error
+                self._closing.wait(0.1)
+        with contextlib.suppress(errors.KafkaError):
+            self._consumer.close(timeout_ms=2000)
 
     def on_partitions_assigned(self, assigned: Any) -> None:
         self._consumer.pause(*assigned)
@@ -224,7 +247,10 @@ class Member(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
 
     @_failures()
     def poll(self) -> Ownership:
-        self._consumer.poll(0)
+        self._asked = time.monotonic()
+        error, self._error = self._error, None
+        if error:
+            raise error
         # Taken first, so that it is never newer than what we know of our losses.
         proof = self._consumer.group_metadata()
         with self._lock:
@@ -235,8 +261,8 @@ class Member(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
         return Ownership(owned, frozenset(lost), proof if sound else None)
 
     def close(self) -> None:
-        with contextlib.suppress(errors.KafkaError):
-            self._consumer.close(timeout_ms=2000)
+        self._closing.set()
+        self._thread.join(3.0)
 
 
 class Producer:

@@ -12,7 +12,7 @@ from typing import Any
 
 from stream_tpp.engine.engine import Engine, Output
 from stream_tpp.transport.kafka.client import (
-    TRANSACTION_TIMEOUT,
+    SESSION_TIMEOUT,
     BrokerError,
     Client,
     Fetched,
@@ -30,8 +30,13 @@ _MOST_RECORDS = 40_000  # in one transaction
 _MOST_BYTES = 64 << 20
 _POLL_RECORDS = 10_000
 _IDLE_POLL = 0.02
+_LONGEST_REBALANCE = 3 * SESSION_TIMEOUT
 _FENCE_AFTER = 1.0  # seconds for which a former owner's transaction may stay open
 _log = logging.getLogger(__name__)
+
+
+class RebalanceError(BrokerError):
+    """Our place in the group is stuck, and must be taken anew."""
 
 
 @dataclass
@@ -64,6 +69,7 @@ class Shift:
         self._handovers: dict[int, _Handover] = {}
         self._reading: set[Partition] | None = None
         self._proof: Any = None
+        self._confirmed = time.monotonic()
 
     @property
     def engines(self) -> list[Engine]:
@@ -83,6 +89,10 @@ class Shift:
     def follow_group(self) -> None:
         """Drop the partitions that were lost, with all that they have not published."""
         self._owned, lost, self._proof = self._member.poll()
+        if self._proof is not None:
+            self._confirmed = time.monotonic()
+        elif time.monotonic() - self._confirmed > _LONGEST_REBALANCE:
+            raise RebalanceError("the group has not finished rebalancing")
         for number in lost:
             self._handovers.pop(number, None)
             if self.tasks.pop(number, None):
@@ -191,10 +201,7 @@ class Shift:
         return [output for _, outbox in ready for output in outbox.outputs]
 
     def _await_proof(self) -> None:
-        deadline = time.monotonic() + TRANSACTION_TIMEOUT
         self.follow_group()
         while self.tasks and self._proof is None:
-            if time.monotonic() > deadline:
-                raise BrokerError("the group has not finished rebalancing")
             time.sleep(0.01)
             self.follow_group()

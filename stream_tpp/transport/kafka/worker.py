@@ -15,7 +15,7 @@ from stream_tpp.transport.kafka.client import BrokerError, Client, Member, Parti
 from stream_tpp.transport.kafka.options import GroupOptions
 from stream_tpp.transport.kafka.outlets import Outlets
 from stream_tpp.transport.kafka.plan import Plan
-from stream_tpp.transport.kafka.shift import Shift
+from stream_tpp.transport.kafka.shift import RebalanceError, Shift
 from stream_tpp.transport.kafka.task import TaskSettings
 from stream_tpp.transport.kafka.topics import Topics, partitions_of
 
@@ -60,18 +60,22 @@ class Worker:
         self._ends = patiently(lambda: self.client.offsets(self._sources, "stable"))
         self._rekeyed_ends: list[int] = []
         self._pause = 0.0
-        member = patiently(lambda: self.client.member(self.topics.group, self.topics.source))
-        with contextlib.closing(member):
+        with contextlib.ExitStack() as membership:
+            member = None
             while not self.stop.wait(self._pause):
                 try:
+                    if member is None:
+                        member = self.client.member(self.topics.group, self.topics.source)
+                        membership.callback(member.close)
                     self._work_a_shift(member)
                     return
                 except BrokerError as failure:
                     if failure.permanent:
-                        raise BrokerError(
-                            f"Kafka refused, and nothing more was committed: {failure}"
-                        ) from None
+                        raise BrokerError(f"Kafka refused, so the work stops: {failure}") from None
                     _log.warning("Going back to the last commit: %s", failure)
+                    if isinstance(failure, RebalanceError):
+                        membership.close()
+                        member = None
                 self.observer.failed()
                 self.observer.turned(Status(ready=False))
                 self._pause = min(2 * self._pause + 0.1, _LONGEST_PAUSE)
@@ -138,4 +142,6 @@ class Worker:
 
     def _has_committed(self, goals: dict[Partition, int]) -> bool:
         offsets = self.client.committed(self.topics.group, list(goals))
-        return all(offset >= end for offset, end in zip(offsets, goals.values(), strict=True))
+        return all(
+            max(offset, 0) >= end for offset, end in zip(offsets, goals.values(), strict=True)
+        )

@@ -1,0 +1,97 @@
+"""What both adapters must do, on the real broker."""
+
+import contextlib
+
+import pytest
+from confluent_kafka import admin
+
+from stream_tpp.transport.kafka.client import BrokerError, Partition, connect, patiently
+from stream_tpp.transport.kafka.options import ClientOptions
+from tests.broker import PASSWORD, USER, wait_for
+from tests.topics import Feed, trades
+
+
+@pytest.fixture
+def adapter(client, broker):
+    with contextlib.closing(connect(broker.servers, ClientOptions(client=client))) as connected:
+        yield connected
+
+
+def joined(member, partitions):
+    return wait_for(lambda: (now := member.poll()).proof and len(now.owned) == partitions and now)
+
+
+def test_one_failed_delivery_commits_neither_its_neighbours_nor_the_offset(adapter, feed):
+    topic, small = feed(), feed(settings={"max.message.bytes": "1000"})
+    source = Partition(topic.name, 0)
+    with contextlib.closing(adapter.member(topic.name, topic.name)) as member:
+        producer = patiently(lambda: adapter.producer(topic.name))
+        proof = joined(member, 1).proof
+        producer.begin()
+        with pytest.raises(BrokerError):
+            producer.send(source, [None], [b"fine"])
+            producer.send(Partition(small.name, 0), [None], [b"x" * 5000])
+            producer.commit({source: 7}, proof)
+        producer.close()
+        adapter.producer(topic.name).close()
+        assert adapter.committed(topic.name, [source]) == [-1]
+    assert topic.messages(topic.name) == []
+
+
+def test_a_commit_from_before_a_rebalance_is_refused(adapter, feed):
+    topic = feed(2)
+    source = Partition(topic.name, 0)
+    with contextlib.ExitStack() as stack:
+        first = stack.enter_context(contextlib.closing(adapter.member(topic.name, topic.name)))
+        stale = joined(first, 2).proof
+        second = stack.enter_context(contextlib.closing(adapter.member(topic.name, topic.name)))
+        wait_for(lambda: len(first.poll().owned) == len(second.poll().owned) == 1)
+        producer = patiently(lambda: adapter.producer(topic.name))
+        producer.begin()
+        producer.send(source, [None], [b"late"])
+        with pytest.raises(BrokerError):
+            producer.commit({source: 7}, stale)
+        producer.close()
+        adapter.producer(topic.name).close()
+    assert topic.messages(topic.name) == []
+
+
+@pytest.fixture(scope="module")
+def scram_user(broker):
+    feed = Feed(broker)
+    for mechanism in (admin.ScramMechanism.SCRAM_SHA_256, admin.ScramMechanism.SCRAM_SHA_512):
+        credential = admin.ScramCredentialInfo(mechanism, 4096)
+        change = admin.UserScramCredentialUpsertion(USER, credential, PASSWORD.encode())
+        feed.admin.alter_user_scram_credentials([change])[USER].result(30)
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
+def test_sasl_over_tls_works_and_leaks_no_secret(
+    client, broker, scram_user, feed, cli, monkeypatch, mechanism
+):
+    topic = feed().send(trades(50))
+    monkeypatch.setenv("STREAM_TPP_SASL_PASSWORD", PASSWORD)
+    login = ["--sasl-username", USER, "--sasl-mechanism", mechanism]
+    url = f"kafka://127.0.0.1:{broker.sasl_port}/{topic.name}"
+    finished = cli("run", url, "--stop-at-end", "--ssl-ca-file", broker.certificate, *login)
+    assert topic.read().height == 50
+    stored = b"".join(each.value() or b"" for each in topic.messages(topic.topic("state")))
+    assert PASSWORD not in finished.err + stored.decode(errors="replace")
+
+
+def test_a_client_certificate_works(client, broker, feed, cli):
+    topic = feed().send(trades(50))
+    files = ["--ssl-ca-file", broker.certificate, "--ssl-cert-file", broker.certificate]
+    url = f"kafka://127.0.0.1:{broker.tls_port}/{topic.name}"
+    cli("run", url, "--stop-at-end", *files, "--ssl-key-file", broker.key)
+    assert topic.read().height == 50
+
+
+def test_a_wrong_password_or_an_untrusted_broker_is_named(client, broker, spawn):
+    run = ["run", f"kafka://127.0.0.1:{broker.sasl_port}/events", "--sasl-username", USER]
+    refused = spawn(*run, "--sasl-password", "hunter2", "--ssl-ca-file", broker.certificate)
+    untrusted = spawn(*run, "--sasl-password", PASSWORD)
+    assert (refused.wait(60), untrusted.wait(60)) == (1, 1)
+    assert "authentication" in refused.log.read_text().lower()
+    assert "hunter2" not in refused.log.read_text()
+    assert "certificate" in untrusted.log.read_text().lower()

@@ -1,0 +1,79 @@
+import json
+
+import pytest
+from polars.testing import assert_frame_equal
+
+from tests.broker import free_port
+from tests.topics import by_origin, trades
+
+
+def test_a_setting_that_defines_the_state_cannot_change_unasked(feed, drain, offline):
+    events, topic = trades(800), feed()
+    drain(topic.send(events[:500]))
+    drain(topic, "--horizon", "1s", "--commit-interval", "1s")
+    assert "no --memory, but this run has --memory 50" in drain(topic, "--memory", 50, status=2).err
+    drain(topic.send(events[500:]), "--memory", 50, "--relearn")
+    results = topic.read().drop("partition")
+    assert results["offset"].to_list() == list(range(800))
+    assert_frame_equal(results[500:], offline(events, "--memory", 50)[500:], check_exact=True)
+
+
+def test_a_trial_group_has_topics_of_its_own(feed, drain):
+    topic = feed().send(trades(100))
+    drain(topic, "--group", "trial")
+    assert topic.read(group="trial").height == 100
+    assert not topic.has(topic.topic("results"))
+
+
+@pytest.mark.parametrize("by", ["key", None])
+def test_a_backfill_warm_starts_each_key_on_its_partition(feed, drain, offline, by):
+    events = trades(3000)
+    offline(events[:2500], "--save", "backfill.tpp")
+    topic = feed(3).send(events[2000:], by)
+    drain(topic, "--load", "backfill.tpp")
+    results, rejected = topic.read(), topic.read("rejected")
+    assert (results.height, rejected.height) == (500, 500)
+    assert rejected["reason"].str.starts_with("already_seen").all()
+    assert results["warm"].all()
+    assert results["log_likelihood"].null_count() == 0
+
+
+def test_a_running_group_can_be_inspected_forecast_and_exported(client, feed, spawn, cli):
+    events, topic = trades(1500), feed(2)
+    spawn("run", topic.send(events).url, "--group", "live")
+    last = by_origin(topic.results(1500, "live")).filter(key="k3").row(-1, named=True)
+    report = json.loads(cli("inspect", topic.url, "--group", "live", "--json").out)
+    assert (report["events"], report["keys"], report["group"]["lag"]) == (1500, 12, 0)
+    assert report["group"]["settings"]["time"] == ["time"]
+    assert all("snapshot_age" in each for each in report["group"]["partitions"])
+
+    asking = ["--key", "k3", "--at", last["time"], "--json"]
+    live = json.loads(cli("forecast", topic.url, "--group", "live", *asking).out)
+    cli("export", topic.url, "model.tpp", "--group", "live")
+    assert json.loads(cli("forecast", "model.tpp", *asking).out) == live
+    assert live["wait_q50"] == pytest.approx(last["wait_q50"], rel=0.01)
+
+
+def test_check_changes_nothing(feed, cli):
+    topic = feed().send(trades(100))
+    assert "sound" in cli("run", topic.url, "--check").err
+    assert 'no field "when"' in cli("run", topic.url, "--time", "when", status=2).err
+    assert not topic.has(topic.topic("state"))
+
+
+def test_unusable_topics_are_refused(client, broker, feed, cli):
+    compacted = feed(settings={"cleanup.policy": "compact"})
+    assert "is compacted" in cli("run", compacted.url, status=2).err
+    assert 'no topic "absent"' in cli("run", broker.url("absent"), status=2).err
+    assert "learned nothing" in cli("inspect", compacted.url, status=2).err
+
+
+def test_an_empty_topic_is_no_error(feed, drain):
+    assert "has no events" in drain(feed(2)).err
+
+
+def test_a_broker_that_is_down_ends_the_run(client, spawn):
+    worker = spawn("run", f"kafka://127.0.0.1:{free_port()}/events")
+    assert worker.wait(60) == 1
+    assert "cannot be reached" in worker.log.read_text()
+    assert len(worker.log.read_text().splitlines()) == 1

@@ -1,0 +1,82 @@
+import zlib
+
+import polars as pl
+import pytest
+from confluent_kafka.admin import NewPartitions
+from polars.testing import assert_frame_equal
+
+from tests.broker import wait_for
+from tests.topics import by_origin, trades
+
+
+def assert_each_key_met_one_engine(topic, events, offline):
+    results = topic.read().drop("partition", "offset")
+    assert results.height == len(events)
+    for number in range(topic.partitions):
+        own = [
+            e for e in events if zlib.crc32(e.get("key", "").encode()) % topic.partitions == number
+        ]
+        if own:
+            ours = results.filter(pl.col("n").is_in([each["n"] for each in own]))
+            expected = offline(own, "--keep", "n").drop("offset")
+            assert_frame_equal(ours, expected, check_exact=True)
+
+
+@pytest.mark.parametrize("by", [None, "mark"])
+def test_a_topic_that_splits_keys_is_rekeyed(client, feed, drain, offline, by):
+    events = trades(3000)
+    topic = feed(3).send(events, by)
+    assert "re-keyed" in drain(topic, "--keep", "n").err
+    assert_each_key_met_one_engine(topic, events, offline)
+
+
+def test_one_stream_over_several_partitions_is_merged(feed, drain, offline):
+    events = [{name: each[name] for name in ("time", "mark", "n")} for each in trades(1000)]
+    topic = feed(3).send(events, by=None)
+    drain(topic, "--keep", "n")
+    assert_each_key_met_one_engine(topic, events, offline)
+
+
+def test_results_and_rejections_carry_their_origin(feed, drain):
+    topic = feed(2).send([*trades(300), b"{nope", *trades(1, start=1.7e9 + 900)], by=None)
+    drain(topic)
+    origins = pl.concat(
+        topic.read(role).select("partition", "offset") for role in ("results", "rejected")
+    )
+    assert by_origin(origins).rows() == [
+        (m.partition(), m.offset()) for m in topic.messages(topic.name)
+    ]
+    assert topic.read("rejected").select("partition", "offset").rows() == [(0, 150)]
+
+
+def test_an_empty_partition_stalls_nothing(client, feed, spawn):
+    events, topic = trades(400), feed(3)
+    topic.send(events[:200], by=None, partition=0)
+    spawn("run", topic.url)
+    topic.results(200)
+    topic.send(events[200:], by=None, partition=2)
+    assert not topic.results(400)["late"].any()
+
+
+def test_a_key_on_the_wrong_partition_stops_the_worker_until_it_relearns(client, feed, drain):
+    events, topic = trades(1000), feed(3)
+    drain(topic.send(events[:600]))
+    assert "--rekey --relearn" in drain(topic.send(events[600:], by=None), status=2).err
+    drain(topic, "--rekey", "--relearn")
+    results = topic.read()
+    assert results.select("partition", "offset").n_unique() == results.height == 1000
+    assert not results["late"].any()
+
+
+def test_a_changed_partition_count_stops_the_worker(feed, spawn, drain):
+    events, topic = trades(600), feed(2)
+    worker = spawn("run", topic.send(events[:300]).url)
+    topic.results(300)
+    topic.admin.create_partitions([NewPartitions(topic.name, 3)])[topic.name].result(30)
+    assert worker.wait(60) == 2
+    assert "--relearn" in worker.log.read_text()
+    topic.partitions = 3
+    wait_for(lambda: len(topic.producer.list_topics(topic.name).topics[topic.name].partitions) == 3)
+    drain(topic.send(events[300:]), "--relearn")
+    results = topic.read()
+    assert results.select("partition", "offset").n_unique() == results.height == 600
