@@ -52,8 +52,10 @@ class Pipeline:
     def release(self, until: float, options: ResultOptions | None) -> Output:
         """Stop waiting for events up to this time."""
         assert self._order is not None
-        batch = Batch(self._order.release(until), self.decoder.times.clock, NO_REJECTIONS)
-        return self._process(batch, options)
+        events = self._order.release(until)
+        if not events.height:
+            return Output(pl.DataFrame(), NO_REJECTIONS, 0)
+        return self._process(Batch(events, self.decoder.times.clock, NO_REJECTIONS), options)
 
     def overdue(self) -> float | None:
         """The time to release until, if any event has waited out the source's silence."""

@@ -49,6 +49,13 @@ def format_hint(text: str) -> str | None:
     return f"Try: --time-format '%d{mark}%m{rest}' or --time-format '%m{mark}%d{rest}'"
 
 
+def _years_fit(texts: pl.Series, form: str) -> bool:
+    """True only if it is plain, without parsing, that nanoseconds can hold every date."""
+    return (
+        form.startswith(("%F", "%Y")) and str(texts.min()) >= "1678" and str(texts.max()) < "2262"
+    )
+
+
 class DateReader:
     def __init__(self, timezone: str, form: str | None = None) -> None:
         self._timezone = timezone
@@ -76,6 +83,9 @@ class DateReader:
             if not has_time_of_day(form):
                 return self._from_typed(texts.str.to_date(form, strict=False))
             moments = texts.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
+            if not _years_fit(texts, form):  # nanoseconds wrap around without a word
+                coarse = texts.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+                moments = moments.set(self._from_typed(coarse).is_null(), None)
         except pl.exceptions.PolarsError as error:
             raise InputError(f'--time-format "{form}" cannot be used: {error}') from None
         return self._from_typed(moments)

@@ -79,13 +79,13 @@ class Decoder:
         return since, until
 
     def time_column(self, records: Records) -> pl.Series:
-        return _joined([records.fields[name] for name in self.options.time_fields], " ")
+        return _joined([_single(records.fields[name]) for name in self.options.time_fields], " ")
 
     def decode(self, records: Records) -> Batch:
         written = self.time_column(records)
         wanted = np.ones(len(written), np.bool_)
         for each in self._filters:
-            wanted &= each.passes(records.fields[each.field]).to_numpy()
+            wanted &= each.passes(_single(records.fields[each.field])).to_numpy()
         if self.times.clock is None and not wanted.all():
             written = written.set(pl.Series(~wanted), None)  # they must not choose the clock
         times = self.times.read(written)
@@ -162,6 +162,19 @@ class Decoder:
         return pl.select(pl.coalesce(faults)).to_series() if faults else None
 
 
+def _single(column: pl.Series) -> pl.Series:
+    """A column that must hold one value a row. Bytes are taken for text."""
+    if column.dtype.is_nested():
+        raise InputError(
+            f'"{column.name}" holds {column.dtype}, which cannot be a time, a key, a mark, an id '
+            "or the subject of a test."
+        )
+    if column.dtype != pl.Binary:
+        return column
+    texts = [None if each is None else each.decode(errors="replace") for each in column]
+    return pl.Series(column.name, texts, pl.String)
+
+
 def _joined(parts: list[pl.Series], separator: str) -> pl.Series:
     if len(parts) == 1:
         return parts[0]
@@ -188,8 +201,7 @@ def label_of(value: object) -> str | None:
 def _label_part(column: pl.Series) -> pl.Series:
     if column.dtype.is_integer():
         return column
-    if column.dtype.is_nested():
-        raise InputError(f'"{column.name}" holds {column.dtype}, which cannot be a key or a mark.')
+    column = _single(column)
     text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
     text = text.str.strip_chars()
     empty = text == ""

@@ -7,7 +7,7 @@ from stream_tpp.events.batch import NO_REJECTIONS, VALUE, Cause, rejections
 
 LEAST_LEAP = 7 * 86_400  # seconds; nights, weekends and holidays are never doubted
 _LEAP_FACTOR = 5  # times the longest gap so far
-_WITNESSES = 3  # events in a row that make a leap real
+_WITNESSES = 2  # events after a leap that make it real
 _REASON = Cause.BAD_TIME.because("it is far ahead of the events before and after it")
 
 
@@ -53,20 +53,17 @@ class LeapGuard:
 
     def _judge(self, times: list[float]) -> tuple[list[bool], int]:
         """Which times are wild, and how many at the end are still in doubt."""
-        wild, doubted = [False] * len(times), 0
+        wild = [False] * len(times)
         for index, time in enumerate(times):
             assert self.latest is not None
-            leap = times[index - doubted] - self.latest
-            if doubted and time - self.latest < leap / 2:
-                wild[index - doubted : index] = [True] * doubted
-                doubted = 0
-            if doubted or time - self.latest > self._leap:
-                doubted += 1
-            if doubted in (0, _WITNESSES):
-                for witness in times[index - max(doubted - 1, 0) : index + 1]:
-                    self._accept(witness)
-                doubted = 0
-        return wild, doubted
+            if (leap := time - self.latest) > self._leap:
+                witnesses = times[index + 1 : index + 1 + _WITNESSES]
+                wild[index] = min(witnesses, default=time) < time - leap / 2
+                if not wild[index] and len(witnesses) < _WITNESSES:
+                    return wild, len(times) - index
+            if not wild[index]:
+                self._accept(time)
+        return wild, 0
 
     def _accept(self, time: float) -> None:
         assert self.latest is not None

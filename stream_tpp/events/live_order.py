@@ -34,7 +34,8 @@ class LiveOrder:
         self, clock: Clock, lateness: float, saved: Mapping[str, bytes] | None = None
     ) -> None:
         self._clock, self._lateness = clock, clock.from_seconds(lateness)
-        self._guard = LeapGuard(clock.from_seconds(float(LEAST_LEAP)))
+        # An event that is merely ahead of its late neighbours must not look like a leap.
+        self._guard = LeapGuard(clock.from_seconds(max(float(LEAST_LEAP), 2 * lateness)))
         self._held = pl.DataFrame()  # in order of arrival
         self._watermark = -math.inf  # events up to this time do not wait
         self._arrivals = 0
@@ -51,8 +52,11 @@ class LiveOrder:
         doubted = self._guard.doubted
         trusted = self._guard.trust() if doubted.height and until >= self._last(doubted) else None
         events = _stacked(self._held, trusted)
+        self._watermark = max(self._watermark, until)
+        if not events.height:
+            return events
         leaving = events[VALUE] <= until
-        self._held, self._watermark = events.filter(~leaving), max(self._watermark, until)
+        self._held = events.filter(~leaving)
         return (
             events.filter(leaving)
             .sort(VALUE, REST, maintain_order=True)

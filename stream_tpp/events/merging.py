@@ -22,9 +22,11 @@ class _Queue:
         if not self.events.height:
             return np.empty(0)
         times = self.events[VALUE].to_numpy()
-        before, after = np.append(self._passed, times[:-1]), np.append(times[1:], math.inf)
-        low, high = np.minimum(before, after), np.maximum(before, after)
-        return np.maximum.accumulate(np.maximum(np.clip(times, low, high), self._passed))
+        after, medians = np.append(times[1:], math.inf), times
+        for _ in range(2):  # the second round frees the event that follows a wild one
+            before = np.append(self._passed, medians[:-1])
+            medians = np.clip(times, np.minimum(before, after), np.maximum(before, after))
+        return np.maximum.accumulate(np.maximum(medians, self._passed))
 
     def frontier(self, ranks: NDArray[np.float64]) -> float:
         """Nothing earlier is to come. The last event may be a wild one, so it does not count."""

@@ -89,7 +89,9 @@ def _fault(message: Message, error: Exception) -> str:
         return Cause.OVER_LIMIT.because(excess)
     if not message.strip():
         return Cause.MALFORMED.because("the message is empty")
-    if isinstance(error, UnicodeDecodeError):
+    try:
+        message.decode()
+    except UnicodeDecodeError:
         return Cause.MALFORMED.because("the text is not UTF-8")
     return Cause.MALFORMED.because(f"not one JSON object ({error})")
 

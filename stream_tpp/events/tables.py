@@ -20,7 +20,14 @@ def flat_columns(table: pl.DataFrame, prefix: str = "") -> Iterator[pl.Series]:
             yield from flat_columns(column.struct.unnest(), f"{prefix}{column.name}.")
 
 
+def holds_bytes(kind: object) -> bool:
+    """Such a column cannot be written as JSON or CSV as it stands."""
+    if isinstance(kind, pl.Struct):
+        return any(holds_bytes(field.dtype) for field in kind.fields)
+    return holds_bytes(kind.inner) if isinstance(kind, pl.List | pl.Array) else kind == pl.Binary
+
+
 def table_records(table: pl.DataFrame, first: int, faults: pl.Series | None = None) -> Records:
     fields = {column.name: column for column in flat_columns(table)}
-    printable = table.drop(name for name, kind in table.schema.items() if kind == pl.Binary)
+    printable = table.drop(name for name, kind in table.schema.items() if holds_bytes(kind))
     return Records(offsets(first, table.height), fields, printable.to_struct(), faults)

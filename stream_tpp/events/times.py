@@ -121,9 +121,8 @@ class TimeReader:
                 for low, high in self._other_units:
                     plain = plain and not low <= value < high
                 if plain:
-                    return Time(
-                        float(value), float(value - int(float(value))) if value > 2**53 else 0.0
-                    )
+                    rest = value - int(float(value)) if abs(value) > 2**53 else 0
+                    return Time(float(value), float(rest))
         elif self.clock is not None and type(value) is datetime and self._is_plain(value):
             moment = value if value.tzinfo else value.replace(tzinfo=UTC)
             count = (moment - _EPOCH) // _MICROSECOND * 1000
