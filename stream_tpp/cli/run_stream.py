@@ -34,7 +34,7 @@ def run_stream(job: Job) -> None:
         job.check_labels(source.fields)
         narration.say_survey(source, survey, job.definition.engine.resolution)
         batches, total = source.batches(survey), survey.records
-        batches = checkpoints.remaining(source.batches(survey)) if checkpoints else batches
+        batches = checkpoints.remaining(batches) if checkpoints else batches
     else:
         batches = _introduced(job, decoder, standard_input(decoder, job.stop))
     pipeline = Pipeline(job.engines, decoder, live=total is None)
@@ -60,7 +60,7 @@ def run_stream(job: Job) -> None:
 
 
 def _checkpoints(job: Job, source: File) -> Checkpoints | None:
-    if not job.options.state:
+    if not job.options.state or (job.options.check and not Path(job.options.state).exists()):
         return None
     files = {
         role: each.path.resolve() for role, each in job.places.items() if isinstance(each, File)
@@ -68,6 +68,7 @@ def _checkpoints(job: Job, source: File) -> Checkpoints | None:
     layout = {
         "--out": files.get("results"),
         "--rejected": files.get("rejected"),
+        "--load": job.options.load and Path(job.options.load).resolve(),
         "--keep": job.events.keep,
         "--horizon": job.results.horizon_seconds,
         "--intensities": job.results.intensities,

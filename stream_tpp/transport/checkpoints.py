@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from stream_tpp.atomic import discard_partials
 from stream_tpp.engine import snapshot
 from stream_tpp.engine.definition import Definition
 from stream_tpp.engine.engine import Engine
@@ -33,7 +34,7 @@ class _Done(msgspec.Struct):
 
 class _Progress(msgspec.Struct):
     definition: Definition
-    layout: dict[str, str]  # the settings that shape the output files
+    layout: dict[str, str]  # the other settings that shape the output files
     size: int
     digest: str
     done: _Done
@@ -50,6 +51,7 @@ class Checkpoints:
             folder.mkdir(parents=True, exist_ok=True)
             self._lock = (folder / "lock").open("w")
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            discard_partials(self._path)
             size = source.path.stat().st_size
         except BlockingIOError:
             raise InputError(f"Another run is using {folder}.") from None

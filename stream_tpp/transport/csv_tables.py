@@ -9,8 +9,11 @@ import polars as pl
 
 from stream_tpp.errors import InputError
 from stream_tpp.events.batch import SURPLUS, Cause, reasons_at
+from stream_tpp.events.messages import LONGEST_MESSAGE
 
 _LONGEST_ROW = 100  # lines; a quote that stays open longer was never meant to be one
+_UNCLOSED = Cause.MALFORMED.because("a quote is not closed")
+_TOO_LONG = Cause.OVER_LIMIT.because(f"the line exceeds {LONGEST_MESSAGE:,} bytes")
 
 
 class Rows(NamedTuple):
@@ -48,14 +51,15 @@ class CsvReader:
 
     def _rows(self, block: bytes, last: bool) -> Rows:
         self._unread = b""
-        table, broken = self._one_row_a_line(block), list[int]()
+        table = None if _has_overlong_line(block) else self._one_row_a_line(block)
+        broken: dict[int, str] = {}
         if table is None:
             table, broken = self._row_by_row(block, last)
         faults = None
         if table[SURPLUS].count():
             surplus = Cause.MALFORMED.because(f"the row has more than {len(self.names)} fields")
             faults = reasons_at(table[SURPLUS].is_not_null().arg_true(), surplus, table.height)
-            faults.scatter(broken, Cause.MALFORMED.because("a quote is not closed"))
+            faults.scatter(list(broken), pl.Series(list(broken.values()), dtype=pl.String))
         if table[self.names[0]].null_count():
             filled = table.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
             table, faults = table.filter(filled), None if faults is None else faults.filter(filled)
@@ -79,26 +83,38 @@ class CsvReader:
         )
         return table if whole else None
 
-    def _row_by_row(self, block: bytes, last: bool) -> tuple[pl.DataFrame, list[int]]:
-        """For line breaks inside quotes, or stray quotes. Lists the rows that it gave up on."""
+    def _row_by_row(self, block: bytes, last: bool) -> tuple[pl.DataFrame, dict[int, str]]:
+        """For quoted line breaks, stray quotes or overlong lines. Says which rows broke, and why."""
         lines = block.split(b"\n")[:-1]
         width, position = len(self._schema), 0
         rows: list[list[str | None]] = []
-        broken = []
+        broken = {}
         while position < len(lines):
             span = range(position, min(position + _LONGEST_ROW, len(lines)))
             reader = csv.reader(
                 (lines[n].decode(errors="replace") + "\n" for n in span), strict=True
             )
             try:
+                if overlong := len(lines[position]) > LONGEST_MESSAGE:
+                    raise csv.Error
                 cells = next(reader)
                 position += reader.line_num
             except csv.Error:
-                if not last and position + reader.line_num == len(lines):
+                if not (last or overlong) and position + reader.line_num == len(lines):
                     self._unread = b"\n".join(lines[position:]) + b"\n"
                     break
                 cells = [""] * (width - 1) + [lines[position].decode(errors="replace")]
-                broken.append(len(rows))
+                broken[len(rows)] = _TOO_LONG if overlong else _UNCLOSED
                 position += 1
             rows.append([cell or None for cell in (cells + [""] * width)[:width]])
         return pl.DataFrame(rows, schema=self._schema, orient="row"), broken
+
+
+def _has_overlong_line(block: bytes) -> bool:
+    """Such a line may have lost its middle on the way here."""
+    start = 0
+    while len(block) - start > LONGEST_MESSAGE:
+        start = block.rfind(b"\n", start, start + LONGEST_MESSAGE + 1) + 1
+        if not start:
+            return True
+    return False

@@ -2,15 +2,18 @@
 
 import io
 
+import msgspec
 import polars as pl
 
 from stream_tpp.events.batch import JSON_VALUE
+from stream_tpp.events.tables import holds_bytes
 
 # What a spreadsheet would run as a formula, unless it is a plain number.
 _FORMULA = r"^[=+\-@\t\r]"
 
 
 def json_lines(frame: pl.DataFrame) -> bytes:
+    frame = _without_bytes(frame)
     copied = [name for name, kind in frame.schema.items() if kind == JSON_VALUE]
     if not copied:
         buffer = io.BytesIO()
@@ -34,14 +37,28 @@ def with_plain_copies(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def csv_rows(frame: pl.DataFrame, header: bool) -> bytes:
-    columns = [_inert(_flat(column)) for column in with_plain_copies(frame).get_columns()]
+    frame = _without_bytes(with_plain_copies(frame))
+    columns = [_inert(_flat(column)) for column in frame.get_columns()]
     names = _inert(pl.Series(frame.columns))
     buffer = io.BytesIO()
     pl.DataFrame(dict(zip(names, columns, strict=True))).write_csv(buffer, include_header=header)
     return buffer.getvalue()
 
 
+def _without_bytes(frame: pl.DataFrame) -> pl.DataFrame:
+    """Bytes that were copied from Parquet become base64."""
+    for name, kind in frame.schema.items():
+        if holds_bytes(kind):
+            values = msgspec.to_builtins(frame[name].to_list())
+            frame = frame.with_columns(pl.Series(name, values, strict=False))
+    return frame
+
+
 def _flat(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
+        return column.cast(pl.String)
+    if isinstance(column.dtype, pl.Duration):
+        return column.dt.to_string("iso")
     if not column.dtype.is_nested():
         return column
     return column.to_frame("v").to_struct().struct.json_encode().str.slice(5).str.strip_suffix("}")

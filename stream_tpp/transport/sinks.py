@@ -10,7 +10,7 @@ import polars as pl
 from stream_tpp.errors import InputError
 from stream_tpp.transport.encoding import csv_rows, json_lines
 from stream_tpp.transport.locations import File, Standard
-from stream_tpp.transport.staging import StagedSink
+from stream_tpp.transport.staging import StagedSink, lost_rows
 
 
 class Sink(Protocol):
@@ -65,11 +65,11 @@ class TextSink:
 
     def __init__(self, place: File, mark: int | None) -> None:
         self._place = place
+        if mark and (place.path.stat().st_size if place.path.exists() else 0) < mark:
+            raise lost_rows(place)
         self._file = place.path.open("wb" if mark == 0 else "a+b")
         self._size = 0 if mark == 0 else self._file.tell()
         if mark:
-            if self._size < mark:
-                raise InputError(f"{place} is shorter than it was at the checkpoint.")
             self._size = self._file.truncate(mark)
         elif self._size and not place.compression:
             self._file.seek(-1, os.SEEK_END)
@@ -84,8 +84,9 @@ class TextSink:
             self._file.flush()
 
     def confirm(self) -> int:
-        if self._place.path.is_file():  # pipes and devices have nothing to sync
-            os.fsync(self._file.fileno())
+        if not self._place.path.is_file():  # pipes and devices have nothing to sync or take back
+            return 0
+        os.fsync(self._file.fileno())
         return self._size
 
     def close(self) -> None:

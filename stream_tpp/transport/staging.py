@@ -6,8 +6,10 @@ Until then their rows wait in a folder beside them, in parts that are named afte
 import shutil
 
 import polars as pl
+import polars.selectors as cs
 
-from stream_tpp.atomic import replacing
+from stream_tpp.atomic import discard_partials, replacing
+from stream_tpp.engine.results import INTENSITY_OF
 from stream_tpp.errors import InputError
 from stream_tpp.transport.encoding import csv_rows, with_plain_copies
 from stream_tpp.transport.locations import File
@@ -16,12 +18,19 @@ _PART_ROWS = 100_000
 _PART_FRAMES = 500
 
 
+def lost_rows(file: File) -> InputError:
+    return InputError(
+        f"{file} has lost rows since the checkpoint. To start again, delete the --state folder."
+    )
+
+
 class StagedSink:
     def __init__(self, file: File, mark: int | None) -> None:
         """`mark` is the number of rows to keep from before; None keeps them all."""
         self._file = file
         self._folder = file.path.with_name(f".{file.path.name}.parts")
         self._folder.mkdir(exist_ok=True)
+        discard_partials(file.path)
         for path in self._folder.glob("*.arrow"):
             if mark is not None and int(path.stem) >= mark:
                 path.unlink()
@@ -32,11 +41,11 @@ class StagedSink:
             part.select(pl.len()).collect().item() for part in self._parts()
         )
         if mark and self._rows != mark:
-            raise InputError(f"{file} has lost rows since the checkpoint.")
+            raise lost_rows(file)
         self._finished = self._starts[0] if self._starts else self._rows
 
     def write(self, frame: pl.DataFrame) -> None:
-        if frame.height or (frame.width and not self._rows):
+        if frame.height or (frame.width and not self._rows and not self._waiting):
             self._waiting.append(with_plain_copies(frame))
             self._rows += frame.height
         if self._rows - self._staged >= _PART_ROWS or len(self._waiting) >= _PART_FRAMES:
@@ -53,6 +62,8 @@ class StagedSink:
     def close(self) -> None:
         if parts := self._parts() + [frame.lazy() for frame in self._waiting]:
             whole = pl.concat(parts, how="diagonal_relaxed")
+            # Marks appear at any moment, so only at the end do their columns have a fixed place.
+            whole = whole.select(~cs.starts_with(INTENSITY_OF), cs.starts_with(INTENSITY_OF))
             with replacing(self._file.path) as file:
                 if self._file.format == "parquet":
                     whole.sink_parquet(file, compression="lz4")
