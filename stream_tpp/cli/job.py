@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from stream_tpp.cli.options import ModelOptions, RunOptions
 from stream_tpp.cli.settings import flag, given
@@ -16,6 +17,7 @@ from stream_tpp.engine.engine import Engine
 from stream_tpp.engine.options import EngineOptions, ResultOptions
 from stream_tpp.engine.results import check_kept
 from stream_tpp.errors import InputError
+from stream_tpp.events.durations import seconds
 from stream_tpp.events.options import EventOptions
 from stream_tpp.models.registry import make_model
 from stream_tpp.serve.http import Health
@@ -121,7 +123,7 @@ class Job:
         core = engines[0].core
         saved = {"model": core.model.name} | core.model.settings() | vars(core.options)
         for name, value in (given(self.model) | given(self.limits)).items():
-            if saved.get(name) != (list(value) if isinstance(value, tuple) else value):
+            if _meaning(name, saved.get(name)) != _meaning(name, value):
                 raise InputError(
                     f"{self.options.load} was learned with {name}={saved.get(name)}, so "
                     f"{flag(name)} {value} cannot apply to it. Leave the setting out, or learn "
@@ -131,3 +133,10 @@ class Job:
             engine.expect_overlap()
             engine.freeze(self.options.frozen)
         return engines
+
+
+def _meaning(name: str, value: Any) -> Any:
+    """A setting in a form in which equal meanings are equal."""
+    if name == "resolution" and value is not None:
+        return seconds(value, name)
+    return list(value) if isinstance(value, tuple) else value

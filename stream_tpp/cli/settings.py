@@ -137,6 +137,8 @@ def _read_config(group: click.Group, context: click.Context, path: Path) -> None
         values = value if isinstance(value, list) else [value]
         if not setting.multiple and len(values) != 1:
             raise InputError(f'{path}: "{key}" takes one value.')
+        if any(isinstance(each, dict | list) for each in values):
+            raise InputError(f'{path}: "{key}" takes text or a number, not a table or nested list.')
         texts = [str(each) for each in values]
         if any(each.envvar == setting.envvar for each in context.command.params):
             context.default_map[str(setting.name)] = texts if setting.multiple else texts[0]

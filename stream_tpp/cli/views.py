@@ -81,8 +81,8 @@ def show_outlook(report: dict[str, Any]) -> None:
     console.print(f"As of {report['at']}, the next event{whose} {due}.")
     if "horizon" in report:
         console.print(
-            f"Within {written(report['horizon'])}: {report['expected_count']:,.2f} events expected, "
-            f"and a {report['probability_within']:.1%} chance of at least one."
+            f"Within {written(report['horizon'])}: {report['expected_count']:,.2f} events expected,"
+            f" and a {report['probability_within']:.1%} chance of at least one."
         )
     chances = report["mark_probabilities"]
     table = _table("mark", "comes next", "intensity now")
