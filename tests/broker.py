@@ -87,7 +87,18 @@ class Broker:
             return False
 
     def _security(self):
-        request = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=127.0.0.1".split()
+        request = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-days",
+            "2",
+            "-subj",
+            "/CN=127.0.0.1",
+        ]
         request += ["-addext", "subjectAltName=IP:127.0.0.1"]
         request += ["-keyout", self.key, "-out", self.certificate]
         subprocess.run(request, check=True, capture_output=True)

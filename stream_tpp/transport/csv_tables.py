@@ -84,7 +84,7 @@ class CsvReader:
         return table if whole else None
 
     def _row_by_row(self, block: bytes, last: bool) -> tuple[pl.DataFrame, dict[int, str]]:
-        """For quoted line breaks, stray quotes or overlong lines. Says which rows broke, and why."""
+        """For quoted line breaks, stray quotes or overlong lines. Says why rows broke."""
         lines = block.split(b"\n")[:-1]
         width, position = len(self._schema), 0
         rows: list[list[str | None]] = []
