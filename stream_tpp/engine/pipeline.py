@@ -59,7 +59,8 @@ class Pipeline:
 
     def overdue(self) -> float | None:
         """The time to release until, if any event has waited out the source's silence."""
-        return self._order.overdue(time.monotonic() - self._fed_at) if self._order else None
+        idle = time.monotonic() - self._fed_at
+        return self._order.overdue(idle, time.time()) if self._order else None
 
     def last_held(self) -> float | None:
         return self._order.last_held() if self._order else None

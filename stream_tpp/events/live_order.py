@@ -15,6 +15,7 @@ import polars as pl
 
 from stream_tpp.events.batch import REST, VALUE, Batch, joined
 from stream_tpp.events.clock import Clock
+from stream_tpp.events.durations import SECOND
 from stream_tpp.events.leaps import LEAST_LEAP, LeapGuard
 
 MOST_HELD = 200_000  # an event waits for at most this many later arrivals
@@ -63,8 +64,15 @@ class LiveOrder:
             .drop(_ARRIVAL, strict=False)
         )
 
-    def overdue(self, idle_seconds: float) -> float | None:
+    def overdue(self, idle_seconds: float, wall_clock: float = math.nan) -> float | None:
         """While the feed is quiet, its time is taken to move on with the wall clock's."""
+        if self._guard.doubted.height and self._clock.origin is not None:
+            last = self._last(self._guard.doubted)
+            if (
+                abs(self._clock.to_seconds(last) + self._clock.origin / SECOND - wall_clock)
+                < LEAST_LEAP
+            ):
+                return last  # the calendar is its witness: a slow feed may have no other for weeks
         if not self._held.height or self._guard.latest is None:
             return None
         until = self._guard.latest + min(

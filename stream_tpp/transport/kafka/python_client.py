@@ -1,6 +1,7 @@
 """The adapter for kafka-python."""
 
 import contextlib
+import logging.handlers
 import operator
 import ssl
 import threading
@@ -52,6 +53,22 @@ def _failures() -> Iterator[None]:
         raise BrokerError(str(error) or type(error).__name__, permanent) from None
 
 
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    """Only the client's log tells why it could not connect, such as a refused login."""
+    logger, handler = logging.getLogger("kafka"), logging.handlers.BufferingHandler(10_000)
+    logger.addHandler(handler)
+    try:
+        yield
+    except BrokerError as failure:
+        logged = [each for record in handler.buffer for each in record.args or ()]
+        causes = [each for each in logged if isinstance(each, Exception)]
+        causes = [each for each in causes if not isinstance(each, errors.KafkaTimeoutError)]
+        raise BrokerError(str(causes[0])) if causes else failure from None
+    finally:
+        logger.removeHandler(handler)
+
+
 def _in_time(call: Callable[[], Any], seconds: float = client.TRANSACTION_TIMEOUT) -> None:
     """Transaction calls wait for ever while the broker is down, so they get a thread to lose."""
     outcome: Future[Any] = Future()
@@ -91,7 +108,7 @@ class Client:
             "sasl_plain_username": options.sasl_username,
             "sasl_plain_password": options.sasl_password,
         }
-        with _failures():
+        with _explained(), _failures():
             self._admin = kafka.KafkaAdminClient(**self._settings)
         self._settings |= {"metrics_enabled": False, "allow_auto_create_topics": False}
 
