@@ -14,7 +14,7 @@ from stream_tpp.engine.labels import Label, Labels
 from stream_tpp.engine.state import BLANK
 from stream_tpp.errors import InputError
 from stream_tpp.models.protocol import SHARED, Place, Summary
-from stream_tpp.models.ties import tie_probability
+from stream_tpp.models.ties import ANY_SPELL, tie_probability
 
 _BUSIEST = 32  # profiles in a summary of all keys
 _LISTED_KEYS = 20
@@ -128,5 +128,5 @@ def describe(engines: Sequence[Engine], key: Label = None) -> dict[str, Any]:
         "branching_ratio": branching_ratio(summary.adjacency),
         "decays": summary.decays.tolist(),
         "decay_shares": summary.decay_shares.tolist(),
-        "tie_probability": tie_probability(core.state.ties, profile, 1),
+        "tie_probability": tie_probability(core.state.ties, profile, 1, ANY_SPELL),
     }

@@ -72,7 +72,7 @@ def judge(state: EngineState, place: Place, mark: int, time: Time) -> Judgement:
 
     tie, tail = 0.0, min(probability * place.marks, 1.0)
     if key.run > 0:
-        tie = tie_probability(state.ties, place.profile, key.run)
+        tie = tie_probability(state.ties, place.profile, key.run, key.spell)
         tail = min(tail, gap_tail(shortest, longest, tie))
     return Judgement(
         gap, event, width, shortest, longest, tie, probability, tail if stream.gaps else 1.0

@@ -15,7 +15,14 @@ from stream_tpp.models.protocol import (
     next_law,
     next_marks,
 )
-from stream_tpp.models.ties import tie_probability, tied_mark_probability, ties_to_come
+from stream_tpp.models.ties import (
+    ANY_SPELL,
+    SPELL_LENGTH,
+    spell_of,
+    tie_probability,
+    tied_mark_probability,
+    ties_to_come,
+)
 
 # The quantiles of a result, and enough others to integrate the marks' chances over the wait.
 _NODES = np.array([0.05, 0.3, 0.5, 0.67, 0.8, 0.89, 0.95, 0.99])
@@ -27,7 +34,7 @@ def next_wait(state: EngineState, place: Place, silence: float) -> Wait:
     key, unit = state.keys[place.key], state.stream[0].unit
     tie = 0.0
     if key.run > 0 and silence == 0:
-        tie = tie_probability(state.ties, place.profile, key.run)
+        tie = tie_probability(state.ties, place.profile, key.run, key.spell)
     law = next_law(state.model, place)
     return Wait(law, unit if unit > 0 else 1.0, state.ticks[0].tick, tie, silence)
 
@@ -59,13 +66,18 @@ def count_within(state: EngineState, place: Place, wait: Wait, span: float) -> f
     start = silent_until(wait)
     end = lane(whole_ticks(splat(wait.silence + span), wait.tick), 0) / wait.unit
     apart = Wait(wait.law, wait.unit, wait.tick, 0.0, wait.silence)
-    followers = ties_to_come(state.ties, place.profile, 1)
+    ties_now = ties_to_come(state.ties, place.profile, key.run, key.spell) if wait.tie > 0 else 0.0
+    followers = ties_to_come(state.ties, place.profile, 1, ANY_SPELL)
+    spell = spell_of(key.recent_ties + (key.run - 1 + ties_now - key.recent_ties) / SPELL_LENGTH)
+    if spell != ANY_SPELL and key.mean_gap > 0:  # the present spell fades over a long horizon
+        lasting = 1.0 / (1.0 + end / (4 * SPELL_LENGTH * key.mean_gap))
+        followers += lasting * (ties_to_come(state.ties, place.profile, 1, spell) - followers)
     horizon = Horizon(
         start,
         end - start,
         wait.tick / wait.unit,
         lane(distribution(apart, splat(wait.tick))[0], 0),
-        ties_to_come(state.ties, place.profile, key.run) if wait.tie > 0 else 0.0,
+        ties_now,
         key.last_mark,
         followers / (1.0 + followers),
         state.ties,

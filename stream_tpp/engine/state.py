@@ -53,6 +53,8 @@ KEY = record(
     gaps=np.int64,
     run=np.int32,  # events so far at `time`; 0 if none since observation began
     last_mark=np.int32,
+    recent_ties=np.float32,  # a run, on average, over the last few before this one
+    spell=np.uint32,
     profile=np.uint32,
     overlap=np.int32,  # see `keys.already_seen`
 )

@@ -33,7 +33,14 @@ from stream_tpp.events.clock import Time
 from stream_tpp.events.ticks import observe_gap
 from stream_tpp.laws.wait import distribution
 from stream_tpp.models.protocol import BUSY, Place, add_mark, learn, remember
-from stream_tpp.models.ties import doubt_ties, learn_tie, learn_tied_mark
+from stream_tpp.models.ties import (
+    ANY_SPELL,
+    SPELL_LENGTH,
+    doubt_ties,
+    learn_tie,
+    learn_tied_mark,
+    spell_of,
+)
 
 # Why the loop hands back to Python. After NEEDS_PROFILE the event is done; otherwise not begun.
 DONE, NEEDS_UNIT, NEEDS_KEY_ROOM, NEEDS_MARK_ROOM, NEEDS_PROFILE = range(5)
@@ -153,7 +160,7 @@ def absorb(state: EngineState, row: int, mark: int, time: Time, judgement: Judge
     place, tied = place_of(state, row), judgement.gap == 0
     if key.run > 0:
         learn_tail(state.calibration[0], judgement.tail, stream.weight)
-        learn_tie(state.ties, place.profile, key.run, tied, stream.weight)
+        learn_tie(state.ties, place.profile, key.run, key.spell, tied, stream.weight)
         if tied:
             learn_tied_mark(state.ties, place.profile, key.last_mark, mark, stream.weight)
     if not tied:
@@ -168,6 +175,9 @@ def absorb(state: EngineState, row: int, mark: int, time: Time, judgement: Judge
         stream.marks += 1
     remember(state.model, place, mark)
 
+    if not tied and (key.run > 1 or key.spell != ANY_SPELL):
+        key.recent_ties += (max(key.run - 1, 0) - key.recent_ties) / SPELL_LENGTH
+        key.spell = spell_of(key.recent_ties)
     if key.run == 0 or not tied:
         key.time, key.time_rest = time
         key.run = 0

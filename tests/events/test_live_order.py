@@ -88,6 +88,16 @@ def test_a_quiet_feed_releases_what_has_waited_long_enough():
     assert order.overdue(1000) is None
 
 
+def test_the_calendar_vouches_for_an_event_after_a_long_gap():
+    start = 1.7e9
+    batch = batch_of([start, start + 1, start + 60 * DAY])
+    order = LiveOrder(batch.clock, 0)
+    assert order.push(batch).events.height == 2
+    assert order.overdue(100, wall_clock=start + 2) is None
+    until = order.overdue(0, wall_clock=start + 61 * DAY)
+    assert order.release(until)["offset"].to_list() == [2]
+
+
 def test_a_release_with_nothing_held_gives_no_events():
     assert LiveOrder(batch_of([1]).clock, 10).release(5.0).is_empty()
 

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from stream_tpp import Hawkes
-from stream_tpp.models.ties import tie_probability, tied_mark_probability, ties_to_come
+from stream_tpp.models.ties import ANY_SPELL, tie_probability, tied_mark_probability, ties_to_come
 from tests import naive, streams
 
 
@@ -24,9 +24,9 @@ def runs():
 def test_the_chance_of_a_tie_is_the_share_of_such_runs_that_went_on(runs, run):
     ties = learned_ties(runs)
     chances = [naive.tie_probability(runs["time"], min(each, 12)) for each in range(run, run + 13)]
-    assert tie_probability(ties, 0, run) == pytest.approx(chances[0])
+    assert tie_probability(ties, 0, run, ANY_SPELL) == pytest.approx(chances[0])
     to_come = np.cumprod(chances + chances[-1:] * 1000).sum()
-    assert ties_to_come(ties, 0, run) == pytest.approx(to_come)
+    assert ties_to_come(ties, 0, run, ANY_SPELL) == pytest.approx(to_come)
 
 
 def test_a_tied_mark_follows_the_counts_of_pairs(runs):
@@ -61,6 +61,15 @@ def test_dates_without_times_are_calibrated_and_counted(rate):
     assert results["expected_count"].mean() == pytest.approx(30 * rate, rel=0.1)
     assert (results["wait_q95"] % 86_400 == 0).all()
     assert (results["score"] >= 2).mean() < 0.015
+
+
+def test_a_spell_of_long_runs_raises_the_expected_count():
+    rates = np.tile(np.repeat([2, 15], 30), 60)
+    days = np.repeat(np.arange(len(rates)), np.random.default_rng(0).poisson(rates))
+    results = Hawkes(time_unit="d").process_many(pl.DataFrame({"time": days}), horizon="1d")
+    late = results.filter(pl.col("time") > 1800, pl.col("time") % 30 > 10)
+    busy, calm = (late.filter(pl.col("time") // 30 % 2 == each) for each in (1, 0))
+    assert busy["expected_count"].mean() > 3 * calm["expected_count"].mean()
 
 
 def test_a_finer_clock_ends_the_expectation_of_ties():

@@ -112,6 +112,9 @@ class Producer(Protocol):
 class Client(Protocol):
     name: str
 
+    def renew(self) -> None:
+        """Start afresh after a failure: what it knew of the brokers may be stale for good."""
+
     def cluster_id(self) -> str: ...
 
     def layout(self, topic: str) -> Layout | None:

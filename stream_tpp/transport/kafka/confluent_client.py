@@ -73,8 +73,11 @@ class Client:
         }
         self._settings: dict[str, Any] = {k: v for k, v in settings.items() if v is not None}
         self._troubles: list[Any] = []
-        with _failures():
-            self._admin = admin.AdminClient(self._settings, error_cb=self._troubles.append)
+        self.renew()
+
+    @_failures()
+    def renew(self) -> None:
+        self._admin = admin.AdminClient(self._settings, error_cb=self._troubles.append)
 
     @_failures()
     def cluster_id(self) -> str:

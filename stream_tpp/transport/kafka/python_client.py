@@ -108,9 +108,19 @@ class Client:
             "sasl_plain_username": options.sasl_username,
             "sasl_plain_password": options.sasl_password,
         }
+        self._admin = self._connected()
+        self._worker_settings = self._settings | {
+            "metrics_enabled": False,
+            "allow_auto_create_topics": False,
+        }
+
+    def _connected(self) -> Any:
         with _explained(), _failures():
-            self._admin = kafka.KafkaAdminClient(**self._settings)
-        self._settings |= {"metrics_enabled": False, "allow_auto_create_topics": False}
+            return kafka.KafkaAdminClient(**self._settings)
+
+    def renew(self) -> None:
+        old, self._admin = self._admin, self._connected()
+        old.close()
 
     @_failures()
     def cluster_id(self) -> str:
@@ -160,15 +170,15 @@ class Client:
 
     @_failures()
     def reader(self) -> "Reader":
-        return Reader(self._settings)
+        return Reader(self._worker_settings)
 
     @_failures()
     def member(self, group: str, topic: str) -> "Member":
-        return Member(self._settings, group, topic)
+        return Member(self._worker_settings, group, topic)
 
     @_failures()
     def producer(self, transactional_id: str | None = None) -> "Producer":
-        return Producer(self._settings, transactional_id)
+        return Producer(self._worker_settings, transactional_id)
 
     def close(self) -> None:
         self._admin.close()

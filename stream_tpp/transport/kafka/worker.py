@@ -64,6 +64,8 @@ class Worker:
             member = None
             while not self.stop.wait(self._pause):
                 try:
+                    if self._pause:
+                        self.client.renew()
                     if member is None:
                         member = self.client.member(self.topics.group, self.topics.source)
                         membership.callback(member.close)
