@@ -65,8 +65,8 @@ def real_streams():
         print(f"{name}: gap_cdf at most 0.5 for {low:.1%}, and at most 0.95 for {high:.1%}")
     days = results["time"].str.to_date().cast(pl.Int64).to_numpy()
     actual = np.searchsorted(days, days + 1, side="right") - np.arange(len(days)) - 1
-    expected, last_of_day = results["expected_count"].to_numpy(), np.diff(days, append=0) != 0
-    for name, rows in (("event", slice(None)), ("day's last event", last_of_day)):
+    expected, first_of_day = results["expected_count"].to_numpy(), np.diff(days, prepend=0) != 0
+    for name, rows in (("event", slice(None)), ("day's first event", first_of_day)):
         ratio = np.nanmean(expected[rows]) / actual[rows].mean()
         print(f"toronto: after each {name}, a day's expected count is {ratio:.3f} of the actual")
 

@@ -70,7 +70,7 @@ def count_within(state: EngineState, place: Place, wait: Wait, span: float) -> f
     followers = ties_to_come(state.ties, place.profile, 1, ANY_SPELL)
     spell = spell_of(key.recent_ties + (key.run - 1 + ties_now - key.recent_ties) / SPELL_LENGTH)
     if spell != ANY_SPELL and key.mean_gap > 0:  # the present spell fades over a long horizon
-        lasting = 1.0 / (1.0 + end / (4 * SPELL_LENGTH * key.mean_gap))
+        lasting = 1.0 / (1.0 + end / (8 * SPELL_LENGTH * key.mean_gap))
         followers += lasting * (ties_to_come(state.ties, place.profile, 1, spell) - followers)
     horizon = Horizon(
         start,

@@ -16,8 +16,8 @@ from stream_tpp.compiled.tables import Array, Table
 DEPTHS = 12  # runs longer than this share one probability
 SPELLS = 10
 ANY_SPELL = 0  # counts every run, and stands alone for a key that has had no ties of late
-SPELL_LENGTH = 4  # runs
-_SPELL_PRIOR = 30  # trials
+SPELL_LENGTH = 3  # runs
+_SPELL_PRIOR = 10  # trials
 _MEMORY = 1000  # trials, and ties after one mark
 _RAREST = 1e-6
 _COMMONEST = 0.9999
