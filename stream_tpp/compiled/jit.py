@@ -1,5 +1,6 @@
 """The JIT options, in one place, and the three kinds of compiled function."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -10,6 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from llvmlite import binding as llvm
+from numba.core.codegen import get_host_cpu_features
 from numba.experimental import structref
 from numba.extending import overload, register_jitable
 
@@ -66,20 +69,54 @@ def is_cached(function: Callable[..., Any]) -> bool:
 
 @functools.cache
 def cache_folder() -> Path | None:
-    """Named after all kernel sources, since numba misses edits to a callee in another file."""
-    digest = hashlib.sha256(numba.__version__.encode())
+    """Below NUMBA_CACHE_DIR, or the user's cache folder.
+
+    numba will not even read a folder that it cannot write to. So if the first is read-only, as in
+    a container image, the second starts as a copy of it.
+    """
+    name, chosen = _cache_name(), os.environ.get("NUMBA_CACHE_DIR")
+    with contextlib.suppress(OSError):
+        if chosen:
+            return _writable(Path(chosen, name))
+    try:
+        folder = _writable(Path(platformdirs.user_cache_dir("stream-tpp"), name))
+        if chosen and not any(folder.iterdir()):
+            _copy_kernels(Path(chosen, name), folder)
+    except (OSError, RuntimeError):  # the second is for a user without a home
+        return None
+    return folder
+
+
+def _cache_name() -> str:
+    """After all kernel sources, since numba misses edits to a callee in another file.
+
+    After the processor too, so that kernels built for another do not count as cached.
+    """
+    config: Any = numba.config
+    processor = config.CPU_NAME or llvm.get_host_cpu_name()
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    digest = hashlib.sha256(f"{numba.__version__} {processor} {features}".encode())
     for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
         source = path.read_bytes()
         if path.parent.name == "compiled" or b"stream_tpp.compiled" in source:
             digest.update(source)
-    try:
-        root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("stream-tpp")
-        folder = Path(root, f"kernels-{digest.hexdigest()[:16]}")
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except (OSError, RuntimeError):  # the second is for a user without a home
-        return None
+    return f"kernels-{digest.hexdigest()[:16]}"
+
+
+def _writable(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
     return folder
+
+
+def _copy_kernels(origin: Path, folder: Path) -> None:
+    """Each file appears whole, since another process may be reading the folder."""
+    for path in origin.glob("*/*.nb[ci]"):
+        copy = folder / path.relative_to(origin)
+        copy.parent.mkdir(exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=copy.parent, delete=False) as partial:
+            partial.write(path.read_bytes())
+        Path(partial.name).replace(copy)
 
 
 @structref.register
