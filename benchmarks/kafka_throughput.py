@@ -23,7 +23,7 @@ def events(count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=1_500_000)
+    parser.add_argument("--events", type=int, default=2_000_000)
     parser.add_argument("--model", action="append")
     arguments = parser.parse_args()
     count = arguments.events

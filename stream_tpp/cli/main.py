@@ -1,6 +1,8 @@
 """The commands. Each imports its work only when it runs, so that `--help` is instant."""
 
+import gc
 import logging
+import os
 import sys
 
 import click
@@ -101,6 +103,10 @@ def export(
 
 
 def main() -> None:
+    # Batches make many short-lived objects and few cycles. By default a quarter of a worker's
+    # time would go on searching them.
+    gc.set_threshold(500_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
     start_logging()
     log = logging.getLogger(__name__)
     try:

@@ -60,6 +60,13 @@ class Decoder:
         options = self.options
         return list(dict.fromkeys([*self.named_fields, *options.key_fields, *options.mark_fields]))
 
+    @property
+    def bare_time(self) -> str | None:
+        """The field that is the whole time, if it serves for nothing else."""
+        name, *joined = self.options.time_fields
+        labels = self.options.key_fields + self.options.mark_fields
+        return None if joined or name in labels or self.named_fields[name] != "--time" else name
+
     def require_fields(self, present: Sequence[str], source: str, noun: str = "column") -> None:
         for name, option in self.named_fields.items():
             if name not in present:

@@ -1,7 +1,8 @@
 """JSON messages as records. Each is parsed alone, so a bad one cannot shift its neighbours."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn, TypedDict
 
 import msgspec
 import numpy as np
@@ -24,9 +25,9 @@ _encode = msgspec.json.Encoder().encode
 def message_records(
     messages: Sequence[Message], position: pl.DataFrame, decoder: Decoder
 ) -> Records:
-    objects, faults = _parsed(messages)
+    objects, faults = _parsed(messages, _parser(*decoder.wanted_fields))
     values = {name: _field(objects, name) for name in decoder.wanted_fields}
-    fields = {name: _texts(column) for name, column in values.items()}
+    fields = {name: _column(column, name == decoder.bare_time) for name, column in values.items()}
     copies = {name: _json_values(values[name], fields[name]) for name in decoder.options.keep}
     return Records(position, fields, pl.Series(messages, dtype=pl.Binary), faults, copies)
 
@@ -40,7 +41,9 @@ def field_names(messages: Sequence[Message]) -> list[str]:
             if isinstance(value, dict):
                 yield from names(value, f"{prefix}{name}.")
 
-    return list(dict.fromkeys(name for each in _parsed(messages)[0] for name in names(each, "")))
+    return list(
+        dict.fromkeys(name for each in _parsed(messages, _parse)[0] for name in names(each, ""))
+    )
 
 
 def refuse_messages(messages: Sequence[Message], decoder: Decoder, source: str) -> NoReturn:
@@ -53,7 +56,17 @@ def refuse_messages(messages: Sequence[Message], decoder: Decoder, source: str) 
     )
 
 
-def _parsed(messages: Sequence[Message]) -> tuple[list[dict[str, Any]], pl.Series | None]:
+@functools.cache
+def _parser(*fields: str) -> Callable[[bytes], Any]:
+    """One that skips all other fields."""
+    names = dict.fromkeys([*fields, *(each.partition(".")[0] for each in fields)], Any)
+    make: Any = TypedDict
+    return msgspec.json.Decoder(make("Wanted", names, total=False)).decode
+
+
+def _parsed(
+    messages: Sequence[Message], parse: Callable[[bytes], Any]
+) -> tuple[list[dict[str, Any]], pl.Series | None]:
     objects: list[dict[str, Any]] = []
     faults: dict[int, str] = {}
     remaining: Iterator[Any] = iter(messages)
@@ -61,7 +74,7 @@ def _parsed(messages: Sequence[Message]) -> tuple[list[dict[str, Any]], pl.Serie
         remaining = (None if each and _excess(each) else each for each in messages)
     while len(objects) < len(messages):
         try:
-            objects.extend(map(_parse, remaining))  # keeps what it parsed before a failure
+            objects.extend(map(parse, remaining))  # keeps what it parsed before a failure
         except (msgspec.DecodeError, UnicodeDecodeError, TypeError) as error:
             faults[len(objects)] = _fault(messages[len(objects)], error)
             objects.append({})
@@ -111,9 +124,11 @@ def field_of(parent: dict[str, Any], name: str) -> Any:
     return field_of(child, rest) if isinstance(child, dict) else None
 
 
-def _texts(values: list[Any]) -> pl.Series:
-    """All as text, so that a value's meaning does not depend on the others in its batch."""
+def _column(values: list[Any], is_time: bool) -> pl.Series:
+    """As text, so that a value's meaning does not depend on the others in its batch."""
     kinds = set(map(type, values)) - {type(None)}
+    if is_time and kinds == {float}:  # their text would only be read back
+        return pl.Series(values, dtype=pl.Float64)
     if kinds <= {str}:
         return pl.Series(values, dtype=pl.String)
     if kinds <= {int, float}:

@@ -13,21 +13,25 @@ _FORMULA = r"^[=+\-@\t\r]"
 
 
 def json_lines(frame: pl.DataFrame) -> bytes:
-    frame = _without_bytes(frame)
-    copied = [name for name, kind in frame.schema.items() if kind == JSON_VALUE]
-    if not copied:
-        buffer = io.BytesIO()
-        frame.write_ndjson(buffer)
-        return buffer.getvalue()
-    parts = [pl.struct(pl.all().exclude(copied)).struct.json_encode().str.strip_suffix("}")]
-    for name in copied:
-        label = pl.DataFrame({name: [0]}).write_ndjson()[1:-3]
-        parts += [pl.lit(f",{label}"), pl.nth(frame.get_column_index(name)).struct.field("json")]
-    return str(frame.select(pl.concat_str(*parts, pl.lit("}\n")).str.join("")).item()).encode()
+    if JSON_VALUE in frame.dtypes:
+        return b"".join(each + b"\n" for each in json_messages(frame))
+    buffer = io.BytesIO()
+    _without_bytes(frame).write_ndjson(buffer)
+    return buffer.getvalue()
 
 
 def json_messages(frame: pl.DataFrame) -> list[bytes]:
-    return json_lines(frame).split(b"\n")[:-1]
+    if not frame.height:
+        return []
+    copied = [column for column in frame.get_columns() if column.dtype == JSON_VALUE]
+    own = _without_bytes(
+        frame.select(each for each in frame if each.dtype != JSON_VALUE) if copied else frame
+    )
+    texts = own.to_struct().struct.json_encode()
+    for column in copied:
+        label = msgspec.json.encode(column.name).decode()
+        texts = texts.str.strip_suffix("}") + f",{label}:" + column.struct.field("json") + "}"
+    return texts.cast(pl.Binary).to_list()
 
 
 def with_plain_copies(frame: pl.DataFrame) -> pl.DataFrame:

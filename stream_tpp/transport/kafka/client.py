@@ -173,9 +173,9 @@ def scan(reader: Reader, spans: Mapping[Partition, range]) -> Iterator[tuple[Par
     """Every committed record in the given ranges of offsets."""
     ends = {partition: span.stop for partition, span in spans.items() if span}
     reader.assign({partition: spans[partition].start for partition in ends})
-    deadline = time.monotonic() + 2 * TIMEOUT
+    deadline, most = time.monotonic() + 2 * TIMEOUT, min(sum(map(len, spans.values())), 10_000)
     while ends:
-        for partition, fetched in reader.poll(10_000, 0.01).items():
+        for partition, fetched in reader.poll(most, 0.01).items():
             if partition in ends:
                 end, deadline = ends[partition], time.monotonic() + 2 * TIMEOUT
                 wanted = fetched[: bisect.bisect_left(fetched.offsets, end)]

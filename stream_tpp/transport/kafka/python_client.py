@@ -27,6 +27,7 @@ from stream_tpp.transport.kafka.client import (
 from stream_tpp.transport.kafka.options import ClientOptions
 
 _TIMEOUT_MS = int(client.TIMEOUT * 1000)
+_RECORD_OVERHEAD = 50  # bytes, with a usual key
 _MEMBER_POLL_MS = 400
 _LONGEST_ABSENCE = 60.0  # seconds
 _PERMANENT = (
@@ -295,6 +296,7 @@ class Member(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
 class Producer:
     def __init__(self, settings: dict[str, Any], transactional_id: str | None) -> None:
         self._deliveries: list[Any] = []
+        self._unsent = 0  # bytes
         self._producer = kafka.KafkaProducer(
             **settings,
             transactional_id=transactional_id,
@@ -320,15 +322,19 @@ class Producer:
     def send(
         self, partition: Partition, keys: Iterable[bytes | None], values: Iterable[bytes | None]
     ) -> None:
-        send, (topic, number) = self._producer.send, partition
-        pairs = zip(keys, values, strict=False)
-        self._deliveries += [send(topic, value, key, None, number) for key, value in pairs]
+        send, (topic, number), now = self._producer.send, partition, time.time_ns() // 10**6
+        for key, value in zip(keys, values, strict=False):
+            # Behind a full batch, every send wakes the sending thread, which fights for the GIL.
+            self._unsent += len(value or b"") + _RECORD_OVERHEAD
+            if self._unsent > client.BATCH_BYTES:
+                self.confirm()
+            self._deliveries.append(send(topic, value, key, None, number, now))
 
     @_failures()
     def confirm(self) -> None:
         self._producer.flush(client.TRANSACTION_TIMEOUT)
         # Flushing and committing both succeed although a record was lost.
-        deliveries, self._deliveries = self._deliveries, []
+        deliveries, self._deliveries, self._unsent = self._deliveries, [], 0
         for delivery in deliveries:
             if not delivery.succeeded():
                 delivery.get(timeout=client.TIMEOUT)
