@@ -1,4 +1,7 @@
-"""From produce to a readable result at 2,000 events a second, beside a bare transactional copy."""
+"""From produce to a readable result at 2,000 events a second, beside a bare transactional copy.
+
+Arguments, such as --model, go to the worker.
+"""
 
 import json
 import subprocess
@@ -59,7 +62,9 @@ if __name__ == "__main__":
             bare = latencies(feed, [*copy, target, str(interval)], target)
             feed = Feed(running)
             ours = latencies(
-                feed, [*COMMAND, "run", feed.url, "--client", client], feed.topic("results")
+                feed,
+                [*COMMAND, "run", feed.url, "--client", client, *sys.argv[1:]],
+                feed.topic("results"),
             )
             print(
                 f"{client}: p50 {ours[0]:.0f} ms and p99 {ours[1]:.0f} ms; the copy loop "

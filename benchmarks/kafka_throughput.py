@@ -7,6 +7,8 @@ import numpy as np
 from benchmarks.bench import COMMAND, broker, measured, peer, yardstick
 from tests.topics import CLIENTS, Feed
 
+ROUTES = {"direct": [], "re-keyed": ["--rekey"]}
+
 
 def events(count):
     stream = yardstick("streams").hawkes(10, count, seed=31)
@@ -23,8 +25,9 @@ def events(count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=2_000_000)
+    parser.add_argument("--events", type=int, default=3_000_000)
     parser.add_argument("--model", action="append")
+    parser.add_argument("--route", choices=ROUTES, action="append")
     arguments = parser.parse_args()
     count = arguments.events
     with broker() as running:
@@ -42,14 +45,22 @@ def main():
                 model,
             )
             for client in CLIENTS:
-                for route in ([], ["--rekey"]):
-                    group = f"{model}-{client}-{len(route)}"
-                    options = ["--group", group, "--client", client, "--model", model, *route]
+                for route in arguments.route or ROUTES:
+                    group = f"{model}-{client}-{route}"
+                    options = [
+                        "--group",
+                        group,
+                        "--client",
+                        client,
+                        "--model",
+                        model,
+                        *ROUTES[route],
+                    ]
                     usage = measured(*COMMAND, "run", feed.url, "--stop-at-end", *options)
                     assert len(feed.messages(feed.topic("results", group))) == count
                     rate = count / usage.cpu
                     print(
-                        f"{model}, {client}, {'re-keyed' if route else 'direct'}: {rate:,.0f}, "
+                        f"{model}, {client}, {route}: {rate:,.0f}, "
                         f"{rate / theirs:.1f}x ({count / usage.wall:,.0f} a second)",
                         flush=True,
                     )

@@ -1,5 +1,6 @@
 """The commands. Each imports its work only when it runs, so that `--help` is instant."""
 
+import atexit
 import gc
 import logging
 import os
@@ -117,3 +118,6 @@ def main() -> None:
     except (TransportError, OSError) as error:
         log.error("%s", error)
         sys.exit(1)
+
+
+atexit.register(gc.freeze)  # or the interpreter searches numba's objects on its way out

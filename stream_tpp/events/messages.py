@@ -1,8 +1,9 @@
 """JSON messages as records. Each is parsed alone, so a bad one cannot shift its neighbours."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, TypedDict
+from typing import Any, NoReturn
 
 import msgspec
 import numpy as np
@@ -25,8 +26,9 @@ _encode = msgspec.json.Encoder().encode
 def message_records(
     messages: Sequence[Message], position: pl.DataFrame, decoder: Decoder
 ) -> Records:
-    objects, faults = _parsed(messages, _parser(*decoder.wanted_fields))
-    values = {name: _field(objects, name) for name in decoder.wanted_fields}
+    parser = _parser(*decoder.wanted_fields)
+    objects, faults = _parsed(messages, parser.parse)
+    values = {name: parser.column(objects, name) for name in decoder.wanted_fields}
     fields = {name: _column(column, name == decoder.bare_time) for name, column in values.items()}
     copies = {name: _json_values(values[name], fields[name]) for name in decoder.options.keep}
     return Records(position, fields, pl.Series(messages, dtype=pl.Binary), faults, copies)
@@ -56,18 +58,40 @@ def refuse_messages(messages: Sequence[Message], decoder: Decoder, source: str) 
     )
 
 
-@functools.cache
-def _parser(*fields: str) -> Callable[[bytes], Any]:
-    """One that skips all other fields."""
-    names = dict.fromkeys([*fields, *(each.partition(".")[0] for each in fields)], Any)
-    make: Any = TypedDict
-    return msgspec.json.Decoder(make("Wanted", names, total=False)).decode
+class _Parser:
+    """Skips all but the wanted fields, and makes structs, which cost half of what dicts do."""
+
+    def __init__(self, *fields: str) -> None:
+        names = dict.fromkeys([*fields, *(each.partition(".")[0] for each in fields)])
+        self._slots = slots = {name: f"field{number}" for number, name in enumerate(names)}
+        layout = [(slot, Any, None) for slot in slots.values()]
+        self.parse: Callable[[bytes], Any]
+        if any(_encode(name) != f'"{name}"'.encode() for name in names):  # msgspec refuses these
+            plain = msgspec.defstruct("Wanted", layout)
+            self.parse = lambda message: plain(*map(_parse(message).get, names))
+        else:
+            rename = {slot: name for name, slot in slots.items()}
+            wanted = msgspec.defstruct("Wanted", layout, rename=rename, gc=False)
+            self.parse = msgspec.json.Decoder(wanted).decode
+
+    def column(self, objects: list[Any], name: str) -> list[Any]:
+        values = list(map(operator.attrgetter(self._slots[name]), objects))
+        head, dot, rest = name.partition(".")
+        if not dot:
+            return values
+        return [
+            field_of(parent, rest) if value is None and isinstance(parent, dict) else value
+            for value, parent in zip(values, self.column(objects, head), strict=True)
+        ]
+
+
+_parser = functools.cache(_Parser)
 
 
 def _parsed(
     messages: Sequence[Message], parse: Callable[[bytes], Any]
-) -> tuple[list[dict[str, Any]], pl.Series | None]:
-    objects: list[dict[str, Any]] = []
+) -> tuple[list[Any], pl.Series | None]:
+    objects: list[Any] = []
     faults: dict[int, str] = {}
     remaining: Iterator[Any] = iter(messages)
     if max(map(len, filter(None, messages)), default=0) > 2 * DEEPEST:
@@ -77,7 +101,7 @@ def _parsed(
             objects.extend(map(parse, remaining))  # keeps what it parsed before a failure
         except (msgspec.DecodeError, UnicodeDecodeError, TypeError) as error:
             faults[len(objects)] = _fault(messages[len(objects)], error)
-            objects.append({})
+            objects.append(parse(b"{}"))
     if not faults:
         return objects, None
     return objects, reasons_at(list(faults), list(faults.values()), len(messages))
@@ -107,12 +131,6 @@ def _fault(message: Message, error: Exception) -> str:
     except UnicodeDecodeError:
         return Cause.MALFORMED.because("the text is not UTF-8")
     return Cause.MALFORMED.because(f"not one JSON object ({error})")
-
-
-def _field(objects: list[dict[str, Any]], name: str) -> list[Any]:
-    if "." not in name:
-        return [each.get(name) for each in objects]
-    return [field_of(each, name) for each in objects]
 
 
 def field_of(parent: dict[str, Any], name: str) -> Any:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from stream_tpp.compiled.elementary import decay, log1p, scalar_log1p
 from stream_tpp.compiled.jit import implements, kernel
-from stream_tpp.compiled.lanes import LANES, Lanes, lane, multiply_add
-from stream_tpp.laws.law import hazards
+from stream_tpp.compiled.lanes import LANES, Lanes, at_least, lane, multiply_add, sqrt, total
+from stream_tpp.laws.law import guess, hazards
 
 
 class Background(NamedTuple):
@@ -44,3 +44,14 @@ def decaying_hazards(law: DecayingLaw, waits: Lanes) -> tuple[Lanes, Lanes]:
         cumulative = multiply_add(pending, spent, cumulative)
         rates = multiply_add(pending * rate, kept, rates)
     return cumulative, rates
+
+
+@implements(guess, DecayingLaw)
+def decaying_guess(law: DecayingLaw, levels: Lanes) -> Lanes:
+    """As if all excitation were one term, pending * wait / (half + wait): a quadratic."""
+    rate = background_rate(law.background, 0.0)
+    pending = total(law.pending) + 1e-50
+    half = pending / (total(law.pending * law.decays) + 1e-50)
+    linear = rate * half + pending - levels
+    root = sqrt(linear * linear + 4.0 * rate * half * levels)
+    return at_least((root - linear) / (2.0 * rate), levels * half / (rate * half + pending))

@@ -1,19 +1,19 @@
 """What a model must say about the wait for the next event, and how that is inverted.
 
-A law is a NamedTuple of parameters with one kernel, `hazards`. Its waits are in the model's own
+A law is a NamedTuple of parameters with a `hazards` kernel. Its waits are in the model's own
 unit of time, on a continuous clock; `wait.py` adds ties, ticks and the user's unit.
 """
 
 from typing import Any, TypeAlias
 
 from stream_tpp.compiled.elementary import exp, log
-from stream_tpp.compiled.jit import generic, kernel
+from stream_tpp.compiled.jit import generic
 from stream_tpp.compiled.lanes import Lanes, at_least, at_most, if_less, splat, sqrt, total
 
 Law: TypeAlias = Any
 
 _LARGEST_LOG_STEP = 5.0
-_LAST_LOG_STEP = 1e-4  # Newton's method squares the error, so this leaves about 1e-8
+_LAST_LOG_STEP = 5e-4  # Newton's method squares the error, so this leaves about 1e-7
 _NEVER = 1e150
 
 
@@ -23,16 +23,27 @@ def hazards(law: Law, waits: Lanes) -> tuple[Lanes, Lanes]:
     raise NotImplementedError
 
 
-@kernel
+@generic
+def guess(law: Law, levels: Lanes) -> Lanes:
+    """Roughly the waits at which the cumulative hazard reaches the levels."""
+    raise NotImplementedError
+
+
+@generic
 def invert(law: Law, after: float, levels: Lanes) -> Lanes:
     """How long beyond `after` the cumulative hazard takes to grow by each of the positive levels.
 
-    Newton's method on logarithmic axes, where laws that span many time scales are nearly straight,
-    inside a bracket. No step passes the bracket's middle, or it could leap to and fro for ever.
+    A law that has a closed form implements this and needs no `guess`. Only such a law may never
+    fire, and then the answer is infinite.
+
+    For the others: Newton's method on logarithmic axes, where laws that span many time scales are
+    nearly straight. No step passes the middle of the bracket, or it could leap to and fro for ever.
     """
-    before, rates = hazards(law, splat(after))
+    before, waits = splat(0.0), guess(law, levels)
+    if after > 0:
+        before, rates = hazards(law, splat(after))
+        waits = at_most(levels / rates, 10.0 * (after + waits))
     noise = 1e-15 * before
-    waits = levels / rates
     low, high = splat(0.0), splat(_NEVER)
     for _ in range(100):
         cumulative, rates = hazards(law, after + waits)

@@ -5,11 +5,16 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
-from kafka.partitioner import murmur2
 
 from stream_tpp.engine.labels import Label
 
 _ENOUGH_KEYS, ENOUGH_MESSAGES = 4, 100
+
+
+def _murmur2(key: bytes) -> int:
+    from kafka.partitioner import murmur2  # here, since importing the client takes 0.2 s
+
+    return int(murmur2(key)) & 0x7FFFFFFF
 
 
 def _fnv1a(key: bytes) -> int:
@@ -19,7 +24,7 @@ def _fnv1a(key: bytes) -> int:
 
 # The default hashes of the Java client and kafka-python, of librdkafka, and of Sarama.
 HASHES: dict[str, Callable[[bytes], int]] = {
-    "murmur2": lambda key: murmur2(key) & 0x7FFFFFFF,
+    "murmur2": _murmur2,
     "crc32": zlib.crc32,
     "fnv1a": _fnv1a,
 }
