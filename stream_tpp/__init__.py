@@ -7,12 +7,39 @@ from stream_tpp.errors import InputError
 
 if TYPE_CHECKING:
     from stream_tpp.engine.forecast import Forecast
+    from stream_tpp.estimators.classical import (
+        ContinuousMarkov,
+        InhomogeneousPoisson,
+        Markov,
+        Poisson,
+        SelfCorrecting,
+        Terminating,
+    )
+    from stream_tpp.estimators.ensemble import Auto
     from stream_tpp.estimators.hawkes import Hawkes
+    from stream_tpp.estimators.recurrent import Recurrent
 
-__all__ = ["Forecast", "Hawkes", "InputError"]
+__all__ = [
+    "Auto",
+    "ContinuousMarkov",
+    "Forecast",
+    "Hawkes",
+    "InhomogeneousPoisson",
+    "InputError",
+    "Markov",
+    "Poisson",
+    "Recurrent",
+    "SelfCorrecting",
+    "Terminating",
+]
 
 # Imported on first use, so that `stream-tpp --help` does not wait for numba.
-_HOMES = {"Forecast": "engine.forecast", "Hawkes": "estimators.hawkes"}
+_HOMES = dict.fromkeys(__all__, "estimators.classical") | {
+    "Auto": "estimators.ensemble",
+    "Forecast": "engine.forecast",
+    "Hawkes": "estimators.hawkes",
+    "Recurrent": "estimators.recurrent",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -115,8 +115,7 @@ class Job:
             taken.append(path)
 
     def _new_engine(self) -> Engine:
-        settings = {name: value for name, value in vars(self.model).items() if value != ()}
-        return Engine(make_model(settings.pop("model"), **settings), self.limits)
+        return Engine(make_model(self.model.model, **self.model.chosen), self.limits)
 
     def _loaded(self) -> list[Engine]:
         engines = snapshot.load(Path(str(self.options.load))).engines
@@ -137,6 +136,6 @@ class Job:
 
 def _meaning(name: str, value: Any) -> Any:
     """A setting in a form in which equal meanings are equal."""
-    if name == "resolution" and value is not None:
+    if name in ("resolution", "period") and value is not None:
         return seconds(value, name)
     return list(value) if isinstance(value, tuple) else value

@@ -1,10 +1,11 @@
 """The settings that belong to one command."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
 
 from stream_tpp.errors import InputError
+from stream_tpp.models.names import MODEL_NAMES, Head, Method
 from stream_tpp.settings import Help
 
 
@@ -34,15 +35,86 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
-class ModelOptions:
-    model: Annotated[str | None, Help("NAME", "The model (default: hawkes).")] = None
+class ModelSettings:
     decays: Annotated[
         tuple[float, ...],
         Help("RATE", "Fix a decay rate, per second; repeatable (default: learned)."),
     ] = ()
     memory: Annotated[
-        int | None, Help("EVENTS", "How far back the parameters reflect (default: by the marks).")
+        int | None, Help("EVENTS", "How far back the parameters reflect (default: by the model).")
     ] = None
+    head: Annotated[Head | None, Help("", "The law of rnn's waits (default: mixture).")] = None
+    order: Annotated[int | None, Help("N", "How many marks markov looks back (default: 1).")] = None
+    period: Annotated[
+        str | None, Help("DURATION", "After this, inhomogeneous's rate repeats (default: never).")
+    ] = None
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        values = ((each.name, getattr(self, each.name)) for each in fields(ModelSettings))
+        return {name: value for name, value in values if value not in (None, ())}
+
+
+@dataclass(frozen=True)
+class ModelOptions(ModelSettings):
+    model: Annotated[str | None, Help("NAME", f"One of: {MODEL_NAMES}. Default: auto.")] = None
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(ModelSettings):
+    models: Annotated[
+        tuple[str, ...],
+        Help(
+            "NAME",
+            f"Repeatable; any of: {MODEL_NAMES}, or markov:2, rnn:gompertz and the like. "
+            "Default: auto, hawkes and rnn. poisson is always added.",
+            flag="model",
+            scoped=True,
+        ),
+    ] = ()
+    warm_up: Annotated[
+        float, Help("SHARE", "This share of the events is learned but not counted.")
+    ] = 0.0
+    json: Annotated[bool, Help("", "Print JSON.")] = False
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.warm_up < 1:
+            raise InputError(f"--warm-up must be at least 0 and below 1, not {self.warm_up}.")
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    save: Annotated[str | None, Help("FILE", "Where to save the model.")] = None
+    validate: Annotated[
+        str | None,
+        Help("FILE", "Stop when these sequences stop gaining (default: a tenth held out)."),
+    ] = None
+    max_passes: Annotated[int, Help("N", "Stop after this many passes at the latest.")] = 200
+
+    def __post_init__(self) -> None:
+        if not self.save:
+            raise InputError("Name the file to save the model to: --save FILE")
+        if self.max_passes < 1:
+            raise InputError(f"--max-passes must be 1 or more, not {self.max_passes}.")
+
+
+@dataclass(frozen=True)
+class SimulateOptions:
+    until: Annotated[
+        str | None, Help("DURATION", "The length of each sequence, such as 500 or 1h.", scoped=True)
+    ] = None
+    sequences: Annotated[int, Help("N", "How many; each is a key.")] = 1
+    out: Annotated[str, Help("DEST", "Where the events go.", scoped=True)] = "-"
+    load: Annotated[str | None, Help("FILE", "Carry on a saved model's keys.", scoped=True)] = None
+    key: Annotated[
+        str | None,
+        Help("KEY", "With --load: only this one (default: the busiest, in turn).", scoped=True),
+    ] = None
+    marks: Annotated[int | None, Help("N", "Without --load: how many (default: 3).")] = None
+    method: Annotated[
+        Method | None, Help("", "Default: branching where it can be used, or else inverse.")
+    ] = None
+    seed: Annotated[int, Help("N", "The same seed gives the same events.")] = 0
 
 
 @dataclass(frozen=True)

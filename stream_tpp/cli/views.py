@@ -1,7 +1,7 @@
 """`forecast` and `inspect`: a model's outlook and parameters, for people or as JSON."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
@@ -76,8 +76,11 @@ def outlook(engines: Sequence[Engine], key: Label, options: ForecastOptions) -> 
 def show_outlook(report: dict[str, Any]) -> None:
     console = _console()
     whose = "" if report["key"] is None else f" of {printable(report['key'])}"
-    low, middle, high = (written(report[f"wait_q{percent}"]) for percent in ("05", "50", "95"))
+    waits = (report[f"wait_q{percent}"] for percent in ("05", "50", "95"))
+    low, middle, high = ("never" if wait == math.inf else written(wait) for wait in waits)
     due = f"is due in {middle} (90%: {low} to {high})"
+    if middle == "never":
+        due = "will probably never come"
     console.print(f"As of {report['at']}, the next event{whose} {due}.")
     if "horizon" in report:
         console.print(
@@ -109,20 +112,40 @@ def show_description(report: dict[str, Any]) -> None:
     console.print(f"Model {report['model']} ({settings})")
     counts = {"event": report["events"], "key": report["keys"], "mark": len(marks)}
     console.print(", ".join(counted(count, noun) for noun, count in counts.items()) + ".")
-    if not marks or math.isnan(report["decays"][0]):
+    if not report["gaps"]:
         return
     tick = written(report["resolution"]) if report["resolution"] else "finer than any gap"
     console.print(f"From {report['first']} to {report['until']}, resolution {tick}.")
     if report["keys"] > 1:
-        whose = (
-            "all keys, weighted by their events"
-            if report["key"] is None
-            else printable(report["key"])
+        pooled = (
+            "all keys, weighted by their events" if "adjacency" in report else "the busiest key"
         )
-        console.print(f"Parameters of {whose}.")
-    show_influence(report)
+        console.print(f"Parameters of {printable(report['key'] or pooled)}.")
+    if "adjacency" in report:
+        show_influence(report)
+    for line in _particulars(report):
+        console.print(line)
     if report["tie_probability"] >= 0.001:
         console.print(f"{report['tie_probability']:.1%} of new times get a second event.")
+
+
+def _particulars(report: dict[str, Any]) -> Iterator[str]:
+    if "weights" in report:
+        weights = ", ".join(f"{name} {share:.0%}" for name, share in report["weights"].items())
+        yield f"The mix is now {weights}."
+    if "rate" in report:
+        yield f"The rate is {_rate(report['rate'])}."
+    if "mean_stays" in report:
+        stays = list(zip(report["marks"], report["mean_stays"], strict=False))[:_SHOWN_MARKS]
+        listed = (f"{_name(mark)} {written(stay)}" for mark, stay in stays if stay > 0)
+        yield f"The mean wait after each mark: {', '.join(listed)}."
+    if "growth" in report:
+        growth, relief = _rate(report["growth"]), report["relief"]
+        yield f"The log intensity grows by {growth}, and each event lowers it by {relief:.3g}."
+    for name, words in (("rates", "The rate"), ("rates_after_an_event", "After an event it")):
+        if name in report:
+            start, peak = max(report[name], key=lambda piece: piece[1])
+            yield f"{words} peaks at {_rate(peak)}, after {written(start)}; --json has the curve."
 
 
 def show_influence(report: dict[str, Any]) -> None:

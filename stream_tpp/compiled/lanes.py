@@ -2,6 +2,9 @@
 
 The usual arithmetic works on lanes, and between lanes and scalars. Eight decay rates, or eight
 quantiles, then cost what one does. LLVM splits the vectors on narrower processors.
+
+`Units` are the same for a neural layer: 32 float32 values. They have the arithmetic, comparisons
+and sums, but not the functions that take a float64 apart.
 """
 
 # The functions are declarations, whose code is emitted through numba's untyped extension API.
@@ -20,7 +23,10 @@ from numpy.typing import NDArray
 from stream_tpp.compiled.jit import Function
 
 LANES = 8
+LANE_NUMBERS = np.arange(LANES, dtype=np.float64)
+UNITS = 32
 Lanes: TypeAlias = NDArray[np.float64]  # how type checkers see them
+Units: TypeAlias = Lanes
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
@@ -29,31 +35,41 @@ _MANTISSA_BITS = 52
 _EXPONENT_BIAS = 1023
 
 
-class _LanesType(types.Type):
-    pass
+class _VectorType(types.Type):
+    def __init__(self, name: str, element: Any, vector: Any) -> None:
+        super().__init__(name)
+        self.element, self.vector = element, vector
 
 
-_lanes = _LanesType("Lanes")
+_lanes = _VectorType("Lanes", types.float64, _DOUBLES)
+_units = _VectorType("Units", types.float32, ir.VectorType(ir.FloatType(), UNITS))
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _DOUBLES)
+        super().__init__(manager, numba_type, numba_type.vector)
 
 
-def _splat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_DOUBLES(None), value, _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
+def _splat(builder: Any, vector: Any, value: Any) -> Any:
+    first = builder.insert_element(vector(None), value, _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, vector.count)(None))
 
 
-def _define(function: Any, arity: int, emit: Callable[..., Any], returns: Any = _lanes) -> None:
-    """Teach numba a function of lanes, in which any scalar argument stands for eight copies."""
+def _kind(arguments: Any) -> Any:
+    return _units if _units in arguments else _lanes
+
+
+def _define(function: Any, arity: int, emit: Callable[..., Any], scalar: bool = False) -> None:
+    """Teach numba a function of vectors, in which any scalar argument stands for copies of it."""
     is_operator = getattr(operator, function.__name__, None) is function
 
     def result_type(*arguments: Any) -> Any:
-        numeric = all(each == _lanes or isinstance(each, types.Number) for each in arguments)
-        return returns if numeric and (_lanes in arguments or not is_operator) else None
+        kind = _kind(arguments)
+        numeric = all(each == kind or isinstance(each, types.Number) for each in arguments)
+        if numeric and (kind in arguments or not is_operator):
+            return kind.element if scalar else kind
+        return None
 
     # numba needs a typer whose signature it can inspect.
     typers: dict[int, Any] = {
@@ -65,24 +81,26 @@ def _define(function: Any, arity: int, emit: Callable[..., Any], returns: Any = 
     type_callable(function)(lambda context: typers[arity])
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        own = _kind(signature.args)
         vectors = [
             value
-            if kind == _lanes
-            else _splat(builder, context.cast(builder, value, kind, types.f8))
+            if kind == own
+            else _splat(builder, own.vector, context.cast(builder, value, kind, own.element))
             for value, kind in zip(values, signature.args, strict=True)
         ]
         return emit(builder, *vectors)
 
     if is_operator and arity == 2:
-        for pair in ((_lanes, _lanes), (_lanes, types.Number), (types.Number, _lanes)):
+        vector, number = _VectorType, types.Number
+        for pair in ((vector, vector), (vector, number), (number, vector)):
             lower_builtin(function, *pair)(lower)
     else:
-        lower_builtin(function, *[_lanes if is_operator else types.Any] * arity)(lower)
+        lower_builtin(function, *[_VectorType if is_operator else types.Any] * arity)(lower)
 
 
-def _emits(emit: Callable[..., Any], returns: Any = _lanes) -> Callable[[Function], Function]:
+def _emits(emit: Callable[..., Any], scalar: bool = False) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
-        _define(function, function.__code__.co_argcount, emit, returns)
+        _define(function, function.__code__.co_argcount, emit, scalar)
         return function
 
     return decorate
@@ -90,9 +108,10 @@ def _emits(emit: Callable[..., Any], returns: Any = _lanes) -> Callable[[Functio
 
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *vectors: Any) -> Any:
-        signature = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(vectors))
-        function = builder.module.declare_intrinsic(f"llvm.{name}.v{LANES}f64", (), signature)
-        return builder.call(function, vectors)
+        kind = vectors[0].type
+        signature = ir.FunctionType(kind, [kind] * len(vectors))
+        full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+        return builder.call(builder.module.declare_intrinsic(full_name, (), signature), vectors)
 
     return emit
 
@@ -102,8 +121,9 @@ def _select(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> A
 
 
 def _sum(builder: Any, vector: Any) -> Any:
-    for distance in (4, 2, 1):
-        swap = ir.VectorType(_INDEX, LANES)([index ^ distance for index in range(LANES)])
+    count = distance = vector.type.count
+    while distance := distance // 2:
+        swap = ir.VectorType(_INDEX, count)([index ^ distance for index in range(count)])
         vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, swap))
     return builder.extract_element(vector, _INDEX(0))
 
@@ -178,7 +198,7 @@ def binary_exponent(values: Lanes) -> Lanes:
     """The whole part of the binary logarithm of positive values."""
 
 
-@_emits(_sum, returns=types.float64)
+@_emits(_sum, scalar=True)
 def total(values: Lanes) -> float:
     """The sum of the lanes, in the same order on every processor."""
 
@@ -191,12 +211,17 @@ def load(row: NDArray[Any]) -> Lanes:
     """The first eight values of a contiguous float32 or float64 array."""
 
 
+def load_units(row: NDArray[Any]) -> Units:
+    """The first 32 values of a contiguous float32 array."""
+
+
 def store(row: NDArray[Any], values: Lanes) -> None:
-    """The reverse of `load`."""
+    """The reverse of `load` or `load_units`."""
 
 
 type_callable(lane)(lambda context: lambda values, index: types.float64)
 type_callable(load)(lambda context: lambda row: _lanes if row.layout == "C" else None)
+type_callable(load_units)(lambda context: lambda row: _units if row.layout == "C" else None)
 type_callable(store)(lambda context: lambda row, values: types.none if row.layout == "C" else None)
 
 
@@ -205,20 +230,23 @@ def _lower_lane(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.extract_element(*values)
 
 
-def _address(context: Any, builder: Any, kind: Any, row: Any) -> tuple[Any, Any]:
-    vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
+def _address(context: Any, builder: Any, kind: Any, row: Any, count: int) -> tuple[Any, Any]:
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
     data = context.make_array(kind)(context, builder, row).data
     return builder.bitcast(data, vector.as_pointer()), vector
 
 
 @lower_builtin(load, types.Array)
+@lower_builtin(load_units, types.Array)
 def _lower_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    address, vector = _address(context, builder, signature.args[0], values[0])
-    return builder.fpext(builder.load(address, align=4, typ=vector), _DOUBLES)
+    wanted = signature.return_type.vector
+    address, vector = _address(context, builder, signature.args[0], values[0], wanted.count)
+    return builder.fpext(builder.load(address, align=4, typ=vector), wanted)
 
 
-@lower_builtin(store, types.Array, _lanes)
+@lower_builtin(store, types.Array, _VectorType)
 def _lower_store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    address, vector = _address(context, builder, signature.args[0], values[0])
+    count = values[1].type.count
+    address, vector = _address(context, builder, signature.args[0], values[0], count)
     builder.store(builder.fptrunc(values[1], vector), address, align=4)
     return context.get_dummy_value()

@@ -12,9 +12,9 @@ from stream_tpp.engine import step
 from stream_tpp.engine.keys import MAX_PROFILE_CELLS
 from stream_tpp.engine.labels import UNKNOWN, Coded, Label, Labels
 from stream_tpp.engine.options import EngineOptions
-from stream_tpp.engine.state import BLANK, EngineState, since_last
+from stream_tpp.engine.state import EngineState, clock_of, since_last
 from stream_tpp.events.clock import Clock, Time
-from stream_tpp.models.protocol import BUSY, SHARED, Model, Place
+from stream_tpp.models.protocol import BLANK, BUSY, SHARED, Model, Place
 from stream_tpp.models.ties import Ties
 
 _EXACT_MARK_ROOM = 16  # below this no room is spared, since every key's row pays for it
@@ -31,11 +31,12 @@ class Wanted(NamedTuple):
     results: bool = False
     intensities: bool = False
     horizon: float | None = None  # in the stream's unit
+    prospects: bool = False
 
 
-def new_state(model: Model, sizes: Sizes) -> EngineState:
+def new_state(model: Model, sizes: Sizes, seed: int = 0) -> EngineState:
     state: EngineState = allocate(
-        EngineState, sizes, ties=allocate(Ties, sizes), model=model.allocate(sizes)
+        EngineState, sizes, ties=allocate(Ties, sizes), model=model.allocate(sizes, seed)
     )
     return state
 
@@ -47,11 +48,12 @@ class Core:
         self.clock: Clock | None = None
         self.keys = Labels(reserved=BLANK + 1)
         self.marks = Labels()
-        self.hold(new_state(model, Sizes(keys=2, marks=1, profiles=1)))
+        self.hold(new_state(model, Sizes(keys=2, marks=1, profiles=1), options.seed))
         start_calibration(self.state.calibration[0])
         stream = self.stream
         stream.keys = stream.profiles = 1
-        stream.weight, stream.since = 1.0, math.nan
+        stream.weight = 1.0
+        stream.since = stream.origin = stream.until = math.nan
         stream.seed, stream.max_keys = options.seed, options.max_keys
         stream.max_marks = options.max_marks
 
@@ -70,8 +72,10 @@ class Core:
         return Sizes(len(self.state.keys), len(self.state.by_mark), len(self.state.owners))
 
     def place(self, row: int) -> Place:
-        profile = int(self.state.keys["profile"][row])
-        return Place(row, profile, int(self.stream.marks))
+        key = self.state.keys.view(np.recarray)[row]
+        return Place(
+            row, int(key.profile), int(self.stream.marks), False, clock_of(self.stream, key)
+        )
 
     def score(self, time: Time, key: Label, mark: Label) -> float:
         if not self._has_unit:
@@ -135,6 +139,7 @@ class Core:
             results=np.zeros(count if wanted.results else 0, step.RESULT),
             intensities=np.full((count if wanted.intensities else 0, marks), np.nan),
             within_horizon=np.zeros((0 if wanted.horizon is None else count, 2)),
+            prospects=np.full((count if wanted.prospects else 0, 1 + step.LEADING_MARKS), np.nan),
             horizon=float(wanted.horizon or 0.0),
         )
 

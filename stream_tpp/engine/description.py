@@ -11,17 +11,19 @@ from stream_tpp.engine.engine import Engine
 from stream_tpp.engine.fleet import holder
 from stream_tpp.engine.forecast import silence_of
 from stream_tpp.engine.labels import Label, Labels
-from stream_tpp.engine.state import BLANK
 from stream_tpp.errors import InputError
-from stream_tpp.models.protocol import SHARED, Place, Summary
+from stream_tpp.models.protocol import BLANK, Place, Summary
 from stream_tpp.models.ties import ANY_SPELL, tie_probability
 
 _BUSIEST = 32  # profiles in a summary of all keys
 _LISTED_KEYS = 20
 
 
-def parameters(engine: Engine, key: Label = None) -> Summary:
-    """In seconds. Without a key, the average over the keys, weighted by their events."""
+def parameters(engine: Engine, key: Label = None) -> Summary | None:
+    """In seconds. Without a key, the average over the keys, weighted by their events.
+
+    None for a model without baselines and influence.
+    """
     core = engine.core
     marks, unit = len(core.marks.in_order), float(core.stream.unit)
     if key is not None:
@@ -32,28 +34,35 @@ def parameters(engine: Engine, key: Label = None) -> Summary:
         keys = core.state.keys[: core.used.keys]
         events = np.bincount(keys["profile"], keys["events"], 1) + 1e-9
         busiest = np.argsort(-events, kind="stable")[:_BUSIEST]
+        places = (Place(BLANK, profile, marks) for profile in busiest)
         each = [
-            core.model.summarise(core.state.model, Place(BLANK, p, marks), 0.0) for p in busiest
+            one for place in places if (one := core.model.summarise(core.state.model, place, 0))
         ]
-        weights = events[busiest]
-        summary = each[0]._replace(
-            baseline=np.average([one.baseline for one in each], 0, weights)
-            if marks
-            else each[0].baseline,
-            adjacency=np.average([one.adjacency for one in each], 0, weights)
-            if marks
-            else each[0].adjacency,
-        )
-    seconds = core.clock.to_seconds(unit) if core.clock and unit else np.nan
-    return summary._replace(baseline=summary.baseline / seconds, decays=summary.decays / seconds)
+        summary = each[0] if each else None
+        if summary and marks:
+            summary = summary._replace(
+                baseline=np.average([one.baseline for one in each], 0, events[busiest]),
+                adjacency=np.average([one.adjacency for one in each], 0, events[busiest]),
+            )
+    seconds = _unit_seconds(engine)
+    return summary and summary._replace(
+        baseline=summary.baseline / seconds, decays=summary.decays / seconds
+    )
 
 
-def pooled_parameters(engines: Sequence[Engine]) -> tuple[list[Label], Summary]:
+def _unit_seconds(engine: Engine) -> float:
+    clock, unit = engine.core.clock, float(engine.core.stream.unit)
+    return clock.to_seconds(unit) if clock and unit else np.nan
+
+
+def pooled_parameters(engines: Sequence[Engine]) -> tuple[list[Label], Summary | None]:
     """The marks of all engines, and the average of their parameters, weighted by their events."""
     engines = sorted(engines, key=lambda each: -each.core.stream.gaps)
     engines = [each for each in engines if each.core.stream.gaps] or engines[:1]
     marks = Labels(dict.fromkeys(mark for each in engines for mark in each.core.marks.in_order))
-    summaries, count = [parameters(each) for each in engines], len(marks.in_order)
+    summaries, count = list(filter(None, map(parameters, engines))), len(marks.in_order)
+    if not summaries:
+        return marks.in_order, None
     baseline, adjacency = np.zeros(count), np.zeros((count, count))
     weights = np.array([each.core.stream.events or 1 for each in engines])
     for engine, summary, share in zip(engines, summaries, weights / weights.sum(), strict=True):
@@ -102,11 +111,12 @@ def resolution(engine: Engine, which: Literal["tick", "former"] = "tick") -> flo
 def describe(engines: Sequence[Engine], key: Label = None) -> dict[str, Any]:
     """Everything that `inspect` shows, ready for JSON."""
     if key is None:
-        engine, profile = max(engines, key=lambda each: each.core.stream.events), SHARED
+        engine = max(engines, key=lambda each: each.core.stream.events)
+        place = engine.core.place(busiest_row(engine))
         marks, summary = pooled_parameters(engines)
     else:
         engine = engine_of(engines, key)
-        profile = engine.core.place(engine.core.keys.numbers[key]).profile
+        place = engine.core.place(engine.core.keys.numbers[key])
         marks, summary = engine.core.marks.in_order, parameters(engine, key)
     core, begun = engine.core, [each for each in engines if each.core.stream.events]
     cores, clock = [each.core for each in begun], core.clock if begun else None
@@ -114,6 +124,7 @@ def describe(engines: Sequence[Engine], key: Label = None) -> dict[str, Any]:
         "model": core.model.name,
         "settings": core.model.settings() | dataclasses.asdict(core.options),
         "events": sum(int(each.stream.events) for each in cores),
+        "gaps": sum(int(each.stream.gaps) for each in cores),
         "first": clock and clock.show(min(each.first for each in begun)),
         "until": clock and clock.show(max(each.now for each in begun)),
         "resolution": resolution(engine),
@@ -123,10 +134,18 @@ def describe(engines: Sequence[Engine], key: Label = None) -> dict[str, Any]:
         "busiest_keys": busiest_keys(engines),
         "key": key,
         "marks": list(marks),
-        "baseline": summary.baseline.tolist(),
-        "adjacency": summary.adjacency.tolist(),
-        "branching_ratio": branching_ratio(summary.adjacency),
-        "decays": summary.decays.tolist(),
-        "decay_shares": summary.decay_shares.tolist(),
-        "tie_probability": tie_probability(core.state.ties, profile, 1, ANY_SPELL),
+        "tie_probability": tie_probability(core.state.ties, place.profile, 1, ANY_SPELL),
+        **_influence(summary),
+        **core.model.particulars(core.state.model, place, _unit_seconds(engine)),
     }
+
+
+def busiest_row(engine: Engine) -> int:
+    return int(engine.core.state.keys["events"][: engine.core.used.keys].argmax())
+
+
+def _influence(summary: Summary | None) -> dict[str, Any]:
+    if summary is None:
+        return {}
+    listed = {name: values.tolist() for name, values in summary._asdict().items()}
+    return listed | {"branching_ratio": branching_ratio(summary.adjacency)}

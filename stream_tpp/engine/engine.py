@@ -81,8 +81,10 @@ class Engine:
             ticks["declared"] = True
         elif clock.kind == "date" and core.stream.events == 0:
             core.state.ticks["tick"] = DAY
-        if since is not None and (core.stream.events == 0 or since > self.now):
+        if since is not None and (core.used.keys == 1 or since > self.now):
             self.skip_to(since)
+            if math.isnan(core.stream.origin):
+                core.stream.origin, core.stream.origin_rest = since
 
     def skip_to(self, since: Time | None) -> None:
         """Nobody watched from now until `since`, or each key's next event: it was not a silence."""
@@ -130,7 +132,7 @@ class Engine:
                 f"The saved model's times are {kinds[old.origin is not None]}, but this input's "
                 f"are {kinds[clock.origin is not None]}. Give --time-origin for the plain numbers."
             )
-        for name in ("first", "latest", "previous", "since"):
+        for name in ("first", "latest", "previous", "since", "origin"):
             if not math.isnan(stream[name]):
                 time = clock.converted(Time(stream[name], stream[f"{name}_rest"]), old)
                 stream[name], stream[f"{name}_rest"] = time

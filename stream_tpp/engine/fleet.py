@@ -11,10 +11,10 @@ from stream_tpp.compiled.tables import extract
 from stream_tpp.engine.engine import Engine, Output
 from stream_tpp.engine.labels import Coded, Label, Labels
 from stream_tpp.engine.options import ResultOptions
-from stream_tpp.engine.state import BLANK
 from stream_tpp.errors import InputError
 from stream_tpp.events.batch import KEPT, NO_REJECTIONS, Batch, joined
 from stream_tpp.events.duplicates import RecentIds
+from stream_tpp.models.protocol import BLANK
 
 _ORDER = "row in batch"
 

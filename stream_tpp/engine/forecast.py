@@ -14,18 +14,19 @@ from stream_tpp.compiled.tables import Array, extract
 from stream_tpp.engine.engine import Engine
 from stream_tpp.engine.labels import Label
 from stream_tpp.engine.outlook import count_within, next_event, next_wait, write_intensities
-from stream_tpp.engine.state import BLANK, EngineState, gap_before
+from stream_tpp.engine.state import EngineState, gap_before
 from stream_tpp.errors import InputError
 from stream_tpp.events.clock import Time
 from stream_tpp.events.durations import Duration, seconds
 from stream_tpp.events.times import locate
 from stream_tpp.laws.wait import distribution, quantiles
-from stream_tpp.models.protocol import Place
+from stream_tpp.models.protocol import BLANK, Place
 
 _CDF, _SURVIVAL, _DENSITY = range(3)
 _FAR_TAIL = 1e-13
 _MEAN_POINTS = 4096
 _FARTHEST = 1e100
+_EFFORT = 200_000  # simulated events, where a model has no formula for the expected count
 
 
 class Forecast:
@@ -43,8 +44,8 @@ class Forecast:
         row = core.keys.numbers.get(key, BLANK)
         self._clock = core.clock
         self._silence = silence_of(engine, row, now)
-        self._state = extract(core.state, keys=[row], profiles=[core.place(row).profile])
-        self._place = Place(0, 0, len(core.marks.in_order))
+        self._state = extract(core.state, keys=[BLANK, row], profiles=[core.place(row).profile])
+        self._place = core.place(row)._replace(key=1, profile=0)
         self._marks = list(core.marks.in_order)
         self._random = np.random.default_rng([core.options.seed, int(core.stream.events), row])
         self.key = key
@@ -64,7 +65,7 @@ class Forecast:
         return self._distribution(_DENSITY, wait, before_now=0.0) / self._clock.to_seconds(1.0)
 
     def quantile(self, probability: ArrayLike) -> Any:
-        """Rounded up to the clock's tick."""
+        """Rounded up to the clock's tick. Infinite if the event is not that likely ever to come."""
         levels = np.asarray(probability, dtype=np.float64)
         if not np.all((levels >= 0) & (levels <= 1)):
             raise InputError(f"A quantile's probability must be from 0 to 1, not {levels}.")
@@ -72,9 +73,9 @@ class Forecast:
         return _plain(np.where(levels == 1, math.inf, self._clock.to_seconds(waits)))
 
     def mean(self) -> float:
-        """Infinite where the tail is so heavy that there is none."""
+        """Infinite if the event may never come, or the tail is so heavy that there is none."""
         start, near, end = self.quantile([1e-9, 1 - 10 * _FAR_TAIL, 1 - _FAR_TAIL])
-        if end > 9.9 * near:
+        if end == math.inf or end > 9.9 * near:
             return math.inf
         tick = self._clock.to_seconds(float(self._state.ticks["tick"][0]))
         edges = np.geomspace(max(start, tick, 1e-18 * end), end, _MEAN_POINTS)
@@ -175,4 +176,4 @@ def _marks(state: EngineState, place: Place, silence: float, out: Array) -> None
 
 @entry
 def _count(state: EngineState, place: Place, silence: float, span: float) -> float:
-    return count_within(state, place, next_wait(state, place, silence), span)
+    return count_within(state, place, next_wait(state, place, silence), span, _EFFORT)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_tpp.compiled.dice import STRIDE, mixed
 from stream_tpp.compiled.elementary import decay
 from stream_tpp.compiled.jit import kernel
 from stream_tpp.compiled.lanes import if_less, lane, load
@@ -38,12 +39,10 @@ def noise_at(stream: Record, time: Time) -> float:
 
 @kernel
 def draw(stream: Record, key: Record) -> float:
-    """Uniform in (0, 1), from the seed and the key's event count alone (SplitMix64's mixer)."""
+    """Uniform in (0, 1), from the seed and the key's event count alone."""
     bits = (stream.seed + np.uint64(key.serial)) * np.uint64(0xD1342543DE82EF95)
-    bits += np.uint64(key.events) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
+    bits += np.uint64(key.events) * STRIDE
+    return mixed(bits)
 
 
 @kernel

@@ -2,9 +2,9 @@
 
 from stream_tpp.compiled.jit import entry, kernel
 from stream_tpp.compiled.tables import Record
-from stream_tpp.engine.state import BLANK, EngineState, gap_before, place_of, since_last
+from stream_tpp.engine.state import EngineState, gap_before, place_of, since_last
 from stream_tpp.events.clock import Time
-from stream_tpp.models.protocol import BUSY, SHARED, clear_key, learn_silence
+from stream_tpp.models.protocol import BLANK, BUSY, SHARED, clear_key, learn_silence
 
 # Memory follows these products. Past the first a new key evicts an old one, past the second no key
 # gets a new profile, and past twice either a new mark is refused.
@@ -52,6 +52,8 @@ def evict(state: EngineState) -> int:
         key = state.keys[stream.eviction_hand]
         if row == BLANK or since_last(state.keys[row], Time(key.time, key.time_rest)) < 0:
             row = stream.eviction_hand
+    if stream.rehearsing and stream.until >= state.keys[row].time and stream.unit > 0:
+        count_silence(state, row, Time(stream.until, stream.until_rest))
     clear_key(state.model, place_of(state, row))
     state.owners[state.keys[row].profile] = BLANK
     state.keys[row] = state.keys[BLANK]

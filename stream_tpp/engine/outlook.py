@@ -3,15 +3,16 @@
 import numpy as np
 
 from stream_tpp.compiled.jit import kernel
-from stream_tpp.compiled.lanes import Lanes, lane, load, splat
+from stream_tpp.compiled.lanes import lane, load, splat
 from stream_tpp.compiled.tables import Array
 from stream_tpp.engine.state import EngineState
-from stream_tpp.laws.wait import Wait, distribution, quantiles, silent_until, whole_ticks
+from stream_tpp.laws.law import hazards
+from stream_tpp.laws.wait import Quantiles, Wait, distribution, quantiles, silent_until, whole_ticks
 from stream_tpp.models.protocol import (
     Horizon,
     Place,
-    assess,
     expected_count,
+    marks_at,
     next_law,
     next_marks,
 )
@@ -27,6 +28,7 @@ from stream_tpp.models.ties import (
 # The quantiles of a result, and enough others to integrate the marks' chances over the wait.
 _NODES = np.array([0.05, 0.3, 0.5, 0.67, 0.8, 0.89, 0.95, 0.99])
 Q05, Q50, Q95 = 0, 2, 6
+_ENOUGH_GAPS = 16  # for a key's own mean to be of use
 
 
 @kernel
@@ -40,7 +42,7 @@ def next_wait(state: EngineState, place: Place, silence: float) -> Wait:
 
 
 @kernel
-def next_event(state: EngineState, place: Place, wait: Wait, probabilities: Array) -> Lanes:
+def next_event(state: EngineState, place: Place, wait: Wait, probabilities: Array) -> Quantiles:
     """Write each mark's probability of coming next, and return the wait's quantiles."""
     nodes = quantiles(wait, load(_NODES))
     next_marks(state.model, place, wait.law, nodes, probabilities)
@@ -48,19 +50,20 @@ def next_event(state: EngineState, place: Place, wait: Wait, probabilities: Arra
     for mark in range(place.marks):
         tied = tied_mark_probability(state.ties, place.profile, last, mark, place.marks)
         probabilities[mark] += wait.tie * (tied - probabilities[mark])
-    return nodes.waits
+    return nodes
 
 
 @kernel
 def write_intensities(state: EngineState, place: Place, wait: Wait, out: Array) -> None:
     """Per unit of the stream's time."""
+    marks_at(state.model, place, wait.law, wait.silence / wait.unit, out)
+    rate = lane(hazards(wait.law, splat(wait.silence / wait.unit))[1], 0) / wait.unit
     for mark in range(place.marks):
-        event = assess(state.model, place, wait.law, mark, wait.silence / wait.unit)
-        out[mark] = event.intensity / wait.unit
+        out[mark] *= rate
 
 
 @kernel
-def count_within(state: EngineState, place: Place, wait: Wait, span: float) -> float:
+def count_within(state: EngineState, place: Place, wait: Wait, span: float, effort: int) -> float:
     """The expected number of events from now to `span` ahead, ties included."""
     key = state.keys[place.key]
     start = silent_until(wait)
@@ -81,5 +84,7 @@ def count_within(state: EngineState, place: Place, wait: Wait, span: float) -> f
         key.last_mark,
         followers / (1.0 + followers),
         state.ties,
+        key.mean_gap if key.gaps >= _ENOUGH_GAPS else state.stream[0].mean_gap,
+        effort,
     )
     return expected_count(state.model, place, horizon)

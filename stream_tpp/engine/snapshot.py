@@ -16,10 +16,11 @@ from stream_tpp.engine.core import new_state
 from stream_tpp.engine.engine import Engine
 from stream_tpp.engine.labels import Label, Labels
 from stream_tpp.engine.options import EngineOptions
-from stream_tpp.engine.state import BLANK, EngineState
+from stream_tpp.engine.state import EngineState
 from stream_tpp.errors import InputError
 from stream_tpp.events.clock import Clock, Time
 from stream_tpp.events.duplicates import RecentIds
+from stream_tpp.models.protocol import BLANK
 from stream_tpp.models.registry import make_model
 
 VERSION = 1
@@ -146,7 +147,10 @@ def _restored(header: _Header, archive: zipfile.ZipFile, number: int) -> Engine:
         if table.saved:
             with archive.open(f"{number}/{name}.npy") as member:
                 _read_into(array, member)
-    _check_indices(state, header)
+    if not (
+        _has_sound_indices(state, header) and model.check_indices(state.model, len(header.marks))
+    ):
+        raise ValueError("its tables disagree with each other")
     core = engine.core
     core.hold(state)
     core.clock = header.clock
@@ -168,7 +172,7 @@ def _read_into(array: Array, member: IO[bytes]) -> None:
         piece[:] = np.frombuffer(member.read(len(piece)), np.uint8).reshape(len(piece))
 
 
-def _check_indices(state: EngineState, header: _Header) -> None:
+def _has_sound_indices(state: EngineState, header: _Header) -> bool:
     """Kernels do not check bounds, so nothing that they use as an index may lie outside them."""
     stream, sizes = state.stream[0], header.sizes()
     limits = [
@@ -178,7 +182,6 @@ def _check_indices(state: EngineState, header: _Header) -> None:
         (np.array([stream["silence_hand"], stream["eviction_hand"]]), sizes.keys),
     ]
     counts = (stream["keys"], stream["marks"], stream["profiles"])
-    if counts != (sizes.keys, len(header.marks), sizes.profiles) or any(
-        indices.min() < 0 or indices.max() >= limit for indices, limit in limits
-    ):
-        raise ValueError("its tables disagree with each other")
+    return counts == (sizes.keys, len(header.marks), sizes.profiles) and all(
+        indices.min() >= 0 and indices.max() < limit for indices, limit in limits
+    )

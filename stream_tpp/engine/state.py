@@ -12,8 +12,6 @@ from stream_tpp.events.ticks import TICKS
 from stream_tpp.models.protocol import SHARED, ModelState, Place
 from stream_tpp.models.ties import Ties
 
-BLANK = 0  # a key row that stays empty, and stands for any key not seen yet
-
 # A time is the sum of two floats, which holds both an int64 and a float64 exactly.
 STREAM = record(
     events=np.int64,
@@ -42,6 +40,13 @@ STREAM = record(
     weight=np.float64,  # of new evidence: 0 when frozen
     since=np.float64,  # when observation began; NaN if not given
     since_rest=np.float64,
+    origin=np.float64,  # of the models' clock: `since`, or else the first event; NaN till then
+    origin_rest=np.float64,
+    mean_gap=np.float64,  # in the model's unit
+    # In a rehearsal keys come one after another, each watched until `until` unless that is NaN.
+    rehearsing=np.bool_,
+    until=np.float64,
+    until_rest=np.float64,
 )
 
 KEY = record(
@@ -87,7 +92,17 @@ def gap_before(stream: Record, key: Record, time: Time) -> float:
 
 @kernel
 def place_of(state: EngineState, row: int) -> Place:
-    stream, profile = state.stream[0], state.keys[row].profile
+    stream, key = state.stream[0], state.keys[row]
     # Unsigned, so that indexing needs no test for a negative number.
     unsigned: Any = np.uint32(row)
-    return Place(unsigned, profile, stream.marks, profile == SHARED and stream.keys > 2)
+    pooled = key.profile == SHARED and (stream.keys > 2 or stream.rehearsing)
+    return Place(unsigned, key.profile, stream.marks, pooled, clock_of(stream, key))
+
+
+@kernel
+def clock_of(stream: Record, key: Record) -> float:
+    last = Time(key.time, key.time_rest)
+    if key.run == 0:
+        last = Time(stream.since, stream.since_rest)
+    elapsed = (last.value - stream.origin) + (last.rest - stream.origin_rest)
+    return float(elapsed / stream.unit) if elapsed > 0 and stream.unit > 0 else 0.0

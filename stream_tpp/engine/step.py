@@ -28,11 +28,11 @@ from stream_tpp.engine.outlook import (
     next_wait,
     write_intensities,
 )
-from stream_tpp.engine.state import BLANK, EngineState, gap_before, place_of, since_last
+from stream_tpp.engine.state import EngineState, gap_before, place_of, since_last
 from stream_tpp.events.clock import Time
 from stream_tpp.events.ticks import observe_gap
-from stream_tpp.laws.wait import distribution
-from stream_tpp.models.protocol import BUSY, Place, add_mark, learn, remember
+from stream_tpp.laws.wait import distribution, rough_mean
+from stream_tpp.models.protocol import BLANK, BUSY, Gap, Place, add_mark, learn, remember
 from stream_tpp.models.ties import (
     ANY_SPELL,
     SPELL_LENGTH,
@@ -62,6 +62,9 @@ RESULT = record(
     late=np.bool_,
 )
 
+LEADING_MARKS = 5
+_EFFORT = 256  # simulated events for one result's expected count
+_RECENT = 10_000  # gaps
 _WARM_KEY = 10
 _WARM_STREAM, _WARM_PER_MARK = 100, 10
 
@@ -82,6 +85,7 @@ class Work(NamedTuple):
     results: Array
     intensities: Array
     within_horizon: Array  # probability, expected count
+    prospects: Array  # the mean wait, then the likeliest marks in order
     horizon: float
 
 
@@ -165,15 +169,17 @@ def absorb(state: EngineState, row: int, mark: int, time: Time, judgement: Judge
             learn_tied_mark(state.ties, place.profile, key.last_mark, mark, stream.weight)
     if not tied:
         gap = judgement.gap / stream.unit
-        learn(state.model, place, mark, judgement.event, gap, stream.weight)
+        span = Gap(gap, judgement.width / stream.unit, draw(stream, key))
+        learn(state.model, place, mark, judgement.event, span, stream.weight)
         stream.gaps += 1
+        stream.mean_gap += (gap - stream.mean_gap) / min(stream.gaps, _RECENT)
         key.gaps += 1
         key.mean_gap += (gap - key.mean_gap) / min(key.gaps, BUSY)
     if mark == stream.marks:
         for profile in range(stream.profiles):
             add_mark(state.model, profile, mark)
         stream.marks += 1
-    remember(state.model, place, mark)
+    remember(state.model, place, mark, stream.weight)
 
     if not tied and (key.run > 1 or key.spell != ANY_SPELL):
         key.recent_ties += (max(key.run - 1, 0) - key.recent_ties) / SPELL_LENGTH
@@ -186,7 +192,7 @@ def absorb(state: EngineState, row: int, mark: int, time: Time, judgement: Judge
     key.overlap = 0
     key.last_mark = mark
     advance_clock(state, time)
-    if place.pooled and stream.unit > 0 and stream.weight > 0:
+    if place.pooled and stream.unit > 0 and stream.weight > 0 and not stream.rehearsing:
         count_a_silence(state, time)
 
 
@@ -197,6 +203,8 @@ def advance_clock(state: EngineState, time: Time) -> None:
         stream.first, stream.first_rest = time
     if stream.events == 0 or (time.value - stream.latest) + (time.rest - stream.latest_rest) > 0:
         stream.latest, stream.latest_rest = time
+    if math.isnan(stream.origin):
+        stream.origin, stream.origin_rest = time
     stream.fractional |= time.value != np.floor(time.value)
     gap = abs((time.value - stream.previous) + (time.rest - stream.previous_rest))
     if stream.events > 0 and gap > 0 and observe_gap(state.ticks[0], gap, noise_at(stream, time)):
@@ -226,7 +234,7 @@ def write_judgement(
         result.gap_cdf = tie * draw(stream, key)
     else:
         density = event.hazard / stream.unit
-        if judgement.width > 0:
+        if judgement.longest - judgement.shortest > 1e-7 * judgement.longest:  # else it is noise
             density = -math.expm1(judgement.shortest - judgement.longest) / judgement.width
         density *= (1.0 - tie) * judgement.mark_probability
         result.log_likelihood = math.log(density) - judgement.shortest
@@ -239,19 +247,31 @@ def write_forecast(state: EngineState, place: Place, work: Work, event: int) -> 
     wait = next_wait(state, place, 0.0)
     # Until there has been a gap, no span of time can be named.
     known = 1.0 if state.stream[0].unit > 0 else math.nan
-    waits = next_event(state, place, wait, probabilities) * known
+    nodes = next_event(state, place, wait, probabilities)
+    waits = nodes.waits * known
     result.wait_q05, result.wait_q50, result.wait_q95 = (
         lane(waits, Q05),
         lane(waits, Q50),
         lane(waits, Q95),
     )
-    likeliest = 0
-    for mark in range(place.marks):
-        likeliest = mark if probabilities[mark] > probabilities[likeliest] else likeliest
-    result.next_mark = likeliest
-    result.next_mark_probability = min(probabilities[likeliest], 1.0)
+    result.next_mark = likeliest(probabilities, place.marks)
+    result.next_mark_probability = min(probabilities[result.next_mark], 1.0)
+    if work.prospects.size:
+        work.prospects[event, 0] = rough_mean(wait, nodes) * known
+        for rank in range(min(LEADING_MARKS, place.marks)):
+            mark = likeliest(probabilities, place.marks)
+            work.prospects[event, 1 + rank], probabilities[mark] = mark, -1.0
     if work.intensities.size and known == 1:
         write_intensities(state, place, wait, work.intensities[event])
     if work.within_horizon.size:
         work.within_horizon[event, 0] = lane(distribution(wait, splat(work.horizon))[0], 0) * known
-        work.within_horizon[event, 1] = count_within(state, place, wait, work.horizon) * known
+        count = count_within(state, place, wait, work.horizon, _EFFORT)
+        work.within_horizon[event, 1] = count * known
+
+
+@kernel
+def likeliest(probabilities: Array, marks: int) -> int:
+    best = 0
+    for mark in range(marks):
+        best = mark if probabilities[mark] > probabilities[best] else best
+    return best

@@ -1,12 +1,12 @@
 """What every stream-tpp estimator does, whichever model is inside."""
 
-import abc
 import io
 import os
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import polars as pl
 from river import base
@@ -16,7 +16,7 @@ from stream_tpp.engine.description import describe
 from stream_tpp.engine.engine import REASONS, Engine, Output
 from stream_tpp.engine.forecast import Forecast
 from stream_tpp.engine.labels import Label
-from stream_tpp.engine.options import ResultOptions
+from stream_tpp.engine.options import EngineOptions, ResultOptions
 from stream_tpp.errors import InputError
 from stream_tpp.estimators.frames import column_names, like, to_polars
 from stream_tpp.events.batch import NO_REJECTIONS
@@ -24,15 +24,57 @@ from stream_tpp.events.clock import Clock, Time
 from stream_tpp.events.decoder import LABEL_JOINER, Decoder, label_of
 from stream_tpp.events.durations import Duration, seconds
 from stream_tpp.events.messages import field_of
-from stream_tpp.events.options import EventOptions, Fields
+from stream_tpp.events.options import EventOptions, Fields, TimeUnit
 from stream_tpp.events.tables import table_records
 from stream_tpp.events.times import TimeReader
+from stream_tpp.models.registry import make_model, settings_of
 
 FieldNames = str | Sequence[str] | None
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PointProcess(base.AnomalyDetector):
-    """Subclasses keep their constructor's arguments, as river requires, and then call `_start`."""
+    """The arguments that every model takes. Keys and marks are discovered as they arrive.
+
+    Parameters
+    ----------
+    time, key, mark
+        The names of the fields; several are joined. By default "time", "key" and "mark".
+    time_unit, time_format, timezone, time_origin
+        How times are written, where that is not evident.
+    resolution
+        The clock's tick, such as "1d". By default it is inferred.
+    max_keys, max_marks, max_busy_keys
+        Caps on keys, on marks, and on keys with parameters of their own.
+    seed
+        Seeds a network's first weights, the draws within a coarse clock's tick, and samples.
+    """
+
+    model_name: ClassVar[str]
+
+    time: FieldNames = None
+    key: FieldNames = None
+    mark: FieldNames = None
+    time_unit: TimeUnit | None = None
+    time_format: str | None = None
+    timezone: str = "UTC"
+    time_origin: str | None = None
+    resolution: Duration | None = None
+    max_keys: int = EngineOptions.max_keys
+    max_marks: int = EngineOptions.max_marks
+    max_busy_keys: int = EngineOptions.max_busy_keys
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        tick = duration_text(self.resolution, "resolution")
+        caps = self.max_keys, self.max_marks, self.max_busy_keys
+        names = fields(self.time), fields(self.key), fields(self.mark)
+        times: Any = self.time_unit, self.time_format, self.timezone, self.time_origin
+        settings = {name: getattr(self, name) for name in settings_of(self.model_name)}
+        model = make_model(self.model_name, **settings)
+        self._start(
+            Engine(model, EngineOptions(self.seed or 0, tick, *caps)), EventOptions(*names, *times)
+        )
 
     def _start(self, engine: Engine, options: EventOptions) -> None:
         self._engine = engine
@@ -42,11 +84,6 @@ class PointProcess(base.AnomalyDetector):
         self._rejected = NO_REJECTIONS
         self._fields = options.time_fields, options.key_fields, options.mark_fields
         engine.timezone = options.timezone
-
-    @classmethod
-    @abc.abstractmethod
-    def _arguments_of(cls, engine: Engine) -> dict[str, Any]:
-        """The constructor arguments that a saved engine fixes."""
 
     def learn_one(self, x: dict[Any, Any]) -> None:
         time, key, mark = self._read(x, self._decoder.times)
@@ -109,7 +146,11 @@ class PointProcess(base.AnomalyDetector):
                 f"{path} holds the models of {len(others) + 1} partitions. "
                 "Export one of them with stream-tpp export --partition N."
             )
-        model = cls(**{"timezone": engine.timezone} | cls._arguments_of(engine) | reading)
+        core = engine.core
+        if core.model.name != cls.model_name:
+            raise InputError(f'The saved model is "{core.model.name}", not "{cls.model_name}".')
+        saved: dict[str, Any] = {"timezone": engine.timezone} | vars(core.options)
+        model = cls(**saved | core.model.settings() | reading)
         engine.freeze(False)
         engine.expect_overlap()
         model._start(engine, model._decoder.options)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from stream_tpp.compiled.elementary import decay, log1p, scalar_log1p
 from stream_tpp.compiled.jit import implements, kernel
 from stream_tpp.compiled.lanes import LANES, Lanes, at_least, lane, multiply_add, sqrt, total
-from stream_tpp.laws.law import guess, hazards
+from stream_tpp.laws.law import ceiling, guess, hazards
 
 
 class Background(NamedTuple):
@@ -55,3 +55,9 @@ def decaying_guess(law: DecayingLaw, levels: Lanes) -> Lanes:
     linear = rate * half + pending - levels
     root = sqrt(linear * linear + 4.0 * rate * half * levels)
     return at_least((root - linear) / (2.0 * rate), levels * half / (rate * half + pending))
+
+
+@implements(ceiling, DecayingLaw)
+def decaying_ceiling(law: DecayingLaw, start: float, end: float) -> float:
+    excited = law.pending * law.decays * decay(law.decays * start)[0]
+    return background_rate(law.background, start) + total(excited)

@@ -6,9 +6,11 @@ unit of time, on a continuous clock; `wait.py` adds ties, ticks and the user's u
 
 from typing import Any, TypeAlias
 
+from stream_tpp.compiled.dice import exponential
 from stream_tpp.compiled.elementary import exp, log
-from stream_tpp.compiled.jit import generic
-from stream_tpp.compiled.lanes import Lanes, at_least, at_most, if_less, splat, sqrt, total
+from stream_tpp.compiled.jit import generic, kernel
+from stream_tpp.compiled.lanes import Lanes, at_least, at_most, if_less, lane, splat, sqrt, total
+from stream_tpp.compiled.tables import Array
 
 Law: TypeAlias = Any
 
@@ -21,6 +23,23 @@ _NEVER = 1e150
 def hazards(law: Law, waits: Lanes) -> tuple[Lanes, Lanes]:
     """The cumulative hazard and the hazard at eight waits since the last event."""
     raise NotImplementedError
+
+
+@generic
+def ceiling(law: Law, start: float, end: float) -> float:
+    """A bound on the hazard between two waits, for thinning."""
+    raise NotImplementedError
+
+
+@generic
+def sample(law: Law, after: float, dice: Array) -> float:
+    """A random wait beyond `after`. A law may have a quicker way than inversion."""
+    return sample_by_inversion(law, after, dice)
+
+
+@kernel
+def sample_by_inversion(law: Law, after: float, dice: Array) -> float:
+    return lane(invert(law, after, splat(exponential(dice))), 0)
 
 
 @generic

@@ -9,9 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_tpp.compiled.elementary import decay, log1p
+from stream_tpp.compiled.elementary import decay, exp, log1p
 from stream_tpp.compiled.jit import kernel
-from stream_tpp.compiled.lanes import Lanes, at_least, floor, if_less, lane, load, splat
+from stream_tpp.compiled.lanes import (
+    LANE_NUMBERS,
+    LANES,
+    Lanes,
+    at_least,
+    floor,
+    if_less,
+    lane,
+    load,
+    splat,
+    total,
+)
 from stream_tpp.laws.law import Law, hazards, invert
 
 _ROUNDING = 1e-6  # of a tick: forgives the error of times that are decimal fractions
@@ -96,3 +107,23 @@ def draw_within(law: Law, end: float, width: float, uniform: float) -> Tick:
     start, shortest, longest = lane(edges, 0), lane(cumulative, 0), lane(cumulative, 1)
     level = max(-math.log1p(uniform * math.expm1(shortest - longest)), 1e-300)
     return Tick(min(start + lane(invert(law, start, splat(level)), 0), end), shortest, longest)
+
+
+@kernel
+def rough_mean(wait: Wait, nodes: Quantiles) -> float:
+    """To about 1%, just after an event: survival summed between the nodes, and some way beyond."""
+    last = lane(nodes.offsets, LANES - 1)
+    if last == math.inf:
+        return math.inf
+    area, numbers = 0.0, load(LANE_NUMBERS)
+    for piece in range(LANES):
+        high = lane(nodes.offsets, piece) if piece < LANES - 1 else 100.0 * last
+        low = lane(nodes.offsets, piece - 1) if piece > 0 else 1e-3 * high
+        stride = math.log(high / low) / LANES
+        waits = low * exp(stride * (numbers + 0.5))
+        kept = exp(-hazards(wait.law, waits)[0])
+        area += total(kept * waits) * 2.0 * math.sinh(stride / 2)
+    mean = area * wait.unit
+    if wait.tick > 0:  # rounding up adds half a tick, or nearly a whole one to a short wait
+        mean = wait.tick / -math.expm1(-wait.tick / mean)
+    return (1.0 - wait.tie) * mean

@@ -8,16 +8,23 @@ Its state has three tiers. Profile 0 holds the parameters that keys share. Every
 row. A busy key is given a profile of its own, which starts as a copy of profile 0.
 """
 
-from typing import Any, NamedTuple, Protocol, TypeAlias
+import abc
+import inspect
+from numbers import Real
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from stream_tpp.compiled.jit import generic
 from stream_tpp.compiled.tables import Array, Sizes
+from stream_tpp.errors import InputError
 from stream_tpp.laws.law import Law
 from stream_tpp.laws.wait import Quantiles
 from stream_tpp.models.ties import Ties
 
 ModelState: TypeAlias = Any
 
+BLANK = 0  # a key row that stays empty, and stands for any key not seen yet
 SHARED = 0
 BUSY = 256  # events after which a key may have a profile of its own
 
@@ -29,6 +36,13 @@ class Place(NamedTuple):
     profile: int
     marks: int  # how many are known; tables may have room for more
     pooled: bool = False  # whether other keys use the profile too
+    clock: float = 0.0  # from the stream's origin to the key's last event
+
+
+class Gap(NamedTuple):
+    length: float
+    width: float = 0.0  # of its last tick, within which the true wait lies; 0 if it is exact
+    uniform: float = 0.0  # with which that wait was drawn
 
 
 class Assessment(NamedTuple):
@@ -52,6 +66,8 @@ class Horizon(NamedTuple):
     last_mark: int
     tie: float  # the share of events that are followed by a tie
     ties: Ties
+    typical_gap: float
+    effort: int  # how many events a model may simulate, if it has no formula
 
 
 class Summary(NamedTuple):
@@ -63,23 +79,42 @@ class Summary(NamedTuple):
     decay_shares: Array  # of all excitation
 
 
-class Model(Protocol):
+class Model(abc.ABC):
     name: str
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments, as JSON."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
-    def allocate(self, sizes: Sizes) -> ModelState:
+    @abc.abstractmethod
+    def allocate(self, sizes: Sizes, seed: int) -> ModelState:
         """State that has learned nothing."""
+
+    @abc.abstractmethod
+    def specialise(self, state: ModelState, place: Place) -> None:
+        """Fit a fresh copy of the shared profile to the key that now owns it."""
+
+    @abc.abstractmethod
+    def make_example(self, state: ModelState, marks: int, random: np.random.Generator) -> None:
+        """Set parameters that show the model's nature, at about one event in a unit of time."""
 
     def set_unit(self, state: ModelState, seconds: float) -> None:
         """Called once, before the first gap is judged, with the length of the model's unit."""
 
-    def specialise(self, state: ModelState, place: Place) -> None:
-        """Fit a fresh copy of the shared profile to the key that now owns it."""
+    def rehearse(self, state: ModelState, sequences: int) -> None:
+        """So many sequences will be seen again and again. With 0, a stream follows once more."""
 
-    def summarise(self, state: ModelState, place: Place, silence: float) -> Summary:
-        """The parameters to report. For the blank key, those of the profile's typical key."""
+    def summarise(self, state: ModelState, place: Place, silence: float) -> Summary | None:
+        """Baselines and influence, if it has them. For the blank key, those of a typical key."""
+        return None
+
+    def particulars(self, state: ModelState, place: Place, seconds: float) -> dict[str, Any]:
+        """What else `inspect` should show, as JSON, given the length of the model's unit."""
+        return {}
+
+    def check_indices(self, state: ModelState, marks: int) -> bool:
+        """Whether all that a loaded state's kernels will use as an index is within bounds."""
+        return True
 
 
 @generic
@@ -92,6 +127,14 @@ def next_law(model: ModelState, place: Place) -> Law:
 def assess(model: ModelState, place: Place, law: Law, mark: int, wait: float) -> Assessment:
     """For a known mark, `wait` after the key's last event. Changes nothing."""
     raise NotImplementedError
+
+
+@generic
+def marks_at(model: ModelState, place: Place, law: Law, wait: float, out: Array) -> None:
+    """Write each mark's probability, given that the next event comes at this wait."""
+    for mark in range(place.marks):
+        event = assess(model, place, law, mark, wait)
+        out[mark] = event.intensity / event.hazard
 
 
 @generic
@@ -108,13 +151,12 @@ def expected_count(model: ModelState, place: Place, horizon: Horizon) -> float:
 
 @generic
 def learn(
-    model: ModelState, place: Place, mark: int, event: Assessment, gap: float, weight: float
+    model: ModelState, place: Place, mark: int, event: Assessment, gap: Gap, weight: float
 ) -> None:
     """Learn from the event just assessed, then age the key's history by `gap`.
 
-    On a coarse clock the event's wait lies somewhere in the gap's last tick. `weight` scales all
-    evidence: at 0 the parameters stay as they are, and history still advances. A mark of
-    `place.marks` is new, so nothing can have excited it; `add_mark` follows.
+    `weight` scales all evidence: at 0 the parameters stay as they are, and history still advances.
+    A mark of `place.marks` is new, so nothing can have excited it; `add_mark` follows.
     """
     raise NotImplementedError
 
@@ -126,7 +168,7 @@ def learn_silence(model: ModelState, place: Place, wait: float, weight: float) -
 
 
 @generic
-def remember(model: ModelState, place: Place, mark: int) -> None:
+def remember(model: ModelState, place: Place, mark: int, weight: float) -> None:
     """Add an event to the key's history. Called for every event: first ones and ties too."""
     raise NotImplementedError
 
@@ -141,3 +183,15 @@ def add_mark(model: ModelState, profile: int, mark: int) -> None:
 def clear_key(model: ModelState, place: Place) -> None:
     """Empty a row, so that another key can use it."""
     raise NotImplementedError
+
+
+@generic
+def copy_key(model: ModelState, place: Place, target: int) -> None:
+    """Copy the key's history into another row."""
+    raise NotImplementedError
+
+
+def checked_memory(memory: int | None) -> int | None:
+    if not (memory is None or (isinstance(memory, Real) and 10 <= memory < 2**63)):
+        raise InputError(f"memory must be a number of events, 10 or more, not {memory!r}.")
+    return None if memory is None else int(memory)

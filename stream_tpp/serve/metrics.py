@@ -55,8 +55,10 @@ class Metrics:
         rates: Counter[str] = Counter()
         ratios = [0.0]
         for engine in (each for each in engines if each.core.stream.unit > 0):
-            ratios.append(branching_ratio(parameters(engine).adjacency))
-            for mark, rate in Forecast(engine, busiest_keys([engine])[0]).intensities.items():
+            if summary := parameters(engine):
+                ratios.append(branching_ratio(summary.adjacency))
+            busiest = next(iter(busiest_keys([engine])), None)
+            for mark, rate in Forecast(engine, busiest).intensities.items():
                 if len(self._labelled) < LABELLED_MARKS:
                     self._labelled.add(mark or "")
                 if (mark or "") in self._labelled:

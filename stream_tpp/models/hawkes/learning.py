@@ -11,8 +11,10 @@ from stream_tpp.models.hawkes.upkeep import track_gaps, upkeep
 from stream_tpp.models.protocol import (
     BUSY,
     Assessment,
+    Gap,
     Place,
     clear_key,
+    copy_key,
     learn,
     learn_silence,
     remember,
@@ -24,9 +26,9 @@ _LEAST_SPREAD, _GREATEST_SPREAD = 0.01, 4.0  # variance of keys' rates, over the
 
 @implements(learn, HawkesState)
 def learn_gap(
-    state: HawkesState, place: Place, mark: int, event: Assessment, gap: float, weight: float
+    state: HawkesState, place: Place, mark: int, event: Assessment, span: Gap, weight: float
 ) -> None:
-    profile, key = state.profiles[place.profile], state.keys[place.key]
+    profile, key, gap = state.profiles[place.profile], state.keys[place.key], span.length
     per_intensity = 1.0 / event.intensity
     background = event.workings.background * per_intensity
     if weight > 0:
@@ -151,7 +153,7 @@ def age_history(state: HawkesState, place: Place, gap: float, kept: Lanes) -> No
 
 
 @implements(remember, HawkesState)
-def add_to_history(state: HawkesState, place: Place, mark: int) -> None:
+def add_to_history(state: HawkesState, place: Place, mark: int, weight: float) -> None:
     group, own = lanes_of(state.profiles[place.profile], mark)
     count = state.history[place.key, group, COUNT]
     store(count, load(count) + own)
@@ -165,3 +167,11 @@ def clear_history(state: HawkesState, place: Place) -> None:
     for group in range(place.marks):
         store(state.history[place.key, group, COUNT], splat(0.0))
         store(state.history[place.key, group, LAG], splat(0.0))
+
+
+@implements(copy_key, HawkesState)
+def copy_history(state: HawkesState, place: Place, target: int) -> None:
+    state.keys[target] = state.keys[place.key]
+    for group in range(place.marks):
+        for plane in (COUNT, LAG):
+            store(state.history[target, group, plane], load(state.history[place.key, group, plane]))

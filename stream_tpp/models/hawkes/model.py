@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -15,25 +13,21 @@ from stream_tpp.models.hawkes import forecasts, learning  # noqa: F401  they reg
 from stream_tpp.models.hawkes.intensity import key_background
 from stream_tpp.models.hawkes.state import HawkesState
 from stream_tpp.models.hawkes.upkeep import shown_background, step_size
-from stream_tpp.models.protocol import BUSY, SHARED, Place, Summary
+from stream_tpp.models.protocol import BUSY, SHARED, Model, Place, Summary, checked_memory
 
 _INHERITED_AGE = 2048  # a key like the others need not relearn at a newborn's pace
+_IDENTICAL = 1e6  # a likeness of keys at which all have the same rate
 _ALIKE = 3.0  # the ratio of mean gaps within which a key keeps the shared time scales
 
 
-class HawkesModel:
+class HawkesModel(Model):
     name = "hawkes"
 
     def __init__(self, decays: Iterable[float] | None = None, memory: int | None = None) -> None:
         self.decays = None if decays is None else _checked_decays(decays)
-        if not (memory is None or (isinstance(memory, Real) and 10 <= memory < 2**63)):
-            raise InputError(f"memory must be a number of events, 10 or more, not {memory!r}.")
-        self.memory = None if memory is None else int(memory)
+        self.memory = checked_memory(memory)
 
-    def settings(self) -> dict[str, Any]:
-        return {"decays": self.decays, "memory": self.memory}
-
-    def allocate(self, sizes: Sizes) -> HawkesState:
+    def allocate(self, sizes: Sizes, seed: int) -> HawkesState:
         state: HawkesState = allocate(HawkesState, sizes)
         profile = state.profiles[SHARED]
         profile["terms"] = LANES if self.decays is None else len(self.decays)
@@ -74,6 +68,27 @@ class HawkesModel:
         # Its marks may excite each other in ways that the others' do not.
         blame = state.blame[place.profile, : place.marks]
         blame += (0.1 if alike else 0.5) * (state.source_blame[place.profile] / place.marks - blame)
+
+    def make_example(self, state: HawkesState, marks: int, random: np.random.Generator) -> None:
+        """Each mark excites itself and about two others, with a branching ratio of 0.6."""
+        profile = state.profiles[SHARED]
+        linked = (random.random((marks, marks)) < 2 / marks) | np.eye(marks, dtype=bool)
+        adjacency = linked * random.uniform(0.5, 1.0, (marks, marks))
+        shares = profile["in_use"][: profile["width"]] / profile["terms"]
+        terms = 0.6 * (adjacency / adjacency.sum(axis=0))[:, :, None] * shares
+        rows = state.blame[SHARED].reshape(len(state.blame[SHARED]), -1)
+        rows[:marks, : terms[0].size] = terms.reshape(marks, -1)
+        state.source_blame[SHARED] = state.blame[SHARED].sum(axis=0)
+        state.exposure[SHARED] = state.per_exposure[SHARED] = 1.0
+        state.background[SHARED, :marks] = 0.4 / marks
+        profile["background_blame"], profile["background_exposure"] = 0.4, 1.0
+        profile["likeness"] = _IDENTICAL
+        if self.decays is None:
+            profile["decays"] = np.geomspace(1.0, 10.0, LANES)
+
+    def rehearse(self, state: HawkesState, sequences: int) -> None:
+        if sequences == 1:
+            state.profiles["likeness"] = _IDENTICAL
 
     def summarise(self, state: HawkesState, place: Place, silence: float) -> Summary:
         profile: Record = state.profiles.view(np.recarray)[place.profile]

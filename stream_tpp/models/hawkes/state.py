@@ -15,11 +15,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from stream_tpp.compiled.jit import kernel
-from stream_tpp.compiled.lanes import LANES, Lanes, if_less, load
+from stream_tpp.compiled.lanes import LANE_NUMBERS, LANES, Lanes, if_less, load
 from stream_tpp.compiled.tables import Array, Record, Table, record
 
 _BY_DECAY = (np.float64, LANES)
-_LANE_NUMBERS = np.arange(LANES, dtype=np.float64)
 
 PROFILE = record(
     decays=_BY_DECAY,
@@ -92,5 +91,5 @@ def lanes_of(profile: Record, mark: int) -> tuple[int, Lanes]:
 
 @kernel
 def lanes_between(first: int, end: int) -> Lanes:
-    numbers = load(_LANE_NUMBERS)
+    numbers = load(LANE_NUMBERS)
     return if_less(numbers, first, 0.0, if_less(numbers, end, 1.0, 0.0))
