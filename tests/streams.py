@@ -1,5 +1,7 @@
 """Seeded streams whose true laws are known."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -58,3 +60,30 @@ def pieces(frame, seed=0):
     """Cut at random, and around each of the first few events, where most is inferred."""
     cuts = sorted({*range(6), *np.random.default_rng(seed).integers(0, frame.height, 12).tolist()})
     return [frame[start:end] for start, end in zip(cuts, [*cuts[1:], frame.height], strict=True)]
+
+
+def self_correcting(count, seed=0, growth=1.0, relief=1.0):
+    """With the true log-likelihood of each event, in `truth`."""
+    levels, level, rows = np.random.default_rng(seed).exponential(1, count), 0.0, []
+    for spent in levels.tolist():
+        gap = math.log1p(growth * spent * math.exp(-level)) / growth
+        level += growth * gap
+        rows.append((gap, level - spent))
+        level -= relief
+    gaps, truth = np.array(rows).T
+    return pl.DataFrame({"time": gaps.cumsum(), "truth": truth})
+
+
+def clockwork(count, seed=0, period=60.0, jitter=0.02):
+    """Events on a grid, each a little early or late."""
+    return pl.DataFrame(
+        {"time": period * (np.arange(count) + np.random.default_rng(seed).normal(0, jitter, count))}
+    )
+
+
+def seasonal(count, seed=0, period=500.0, swing=0.8):
+    """A Poisson process whose rate is 1 + swing * sin(2 pi t / period)."""
+    random = np.random.default_rng(seed)
+    times = random.exponential(1 / (1 + swing), 3 * count + 100).cumsum()
+    rates = 1 + swing * np.sin(2 * np.pi * times / period)
+    return pl.DataFrame({"time": times[random.random(len(times)) * (1 + swing) < rates][:count]})

@@ -119,19 +119,22 @@ class Job:
 
     def _loaded(self) -> list[Engine]:
         engines = snapshot.load(Path(str(self.options.load))).engines
-        core = engines[0].core
-        saved = {"model": core.model.name} | core.model.settings() | vars(core.options)
-        for name, value in (given(self.model) | given(self.limits)).items():
-            if _meaning(name, saved.get(name)) != _meaning(name, value):
-                raise InputError(
-                    f"{self.options.load} was learned with {name}={saved.get(name)}, so "
-                    f"{flag(name)} {value} cannot apply to it. Leave the setting out, or learn "
-                    "afresh without --load."
-                )
+        check_unchanged(str(self.options.load), engines[0], given(self.model) | given(self.limits))
         for engine in engines:
             engine.expect_overlap()
             engine.freeze(self.options.frozen)
         return engines
+
+
+def check_unchanged(path: str, engine: Engine, settings: dict[str, Any]) -> None:
+    core = engine.core
+    saved = {"model": core.model.name} | core.model.settings() | vars(core.options)
+    for name, value in settings.items():
+        if _meaning(name, saved.get(name)) != _meaning(name, value):
+            raise InputError(
+                f"{path} was learned with {name}={saved.get(name)}, so {flag(name)} {value} cannot "
+                "apply to it. Leave the setting out, or learn afresh without --load."
+            )
 
 
 def _meaning(name: str, value: Any) -> Any:

@@ -10,11 +10,14 @@ import click
 
 from stream_tpp.cli.options import (
     DemoOptions,
+    EvaluateOptions,
     ExportOptions,
+    FitOptions,
     ForecastOptions,
     ModelOptions,
     RunOptions,
     SendOptions,
+    SimulateOptions,
     ViewOptions,
 )
 from stream_tpp.cli.settings import command
@@ -71,6 +74,38 @@ def send(
     from stream_tpp.cli.send import send_file
 
     send_file(file, topic, options, events, client)
+
+
+@command(app, click.Argument(["source"]))
+def evaluate(
+    source: str, options: EvaluateOptions, events: EventOptions, engine: EngineOptions
+) -> None:
+    """Compare models on a file: each predicts every event before it learns it."""
+    from stream_tpp.cli.evaluate import evaluate_file
+
+    evaluate_file(source, options, events, engine)
+
+
+@command(app, click.Argument(["source"]))
+def fit(
+    source: str,
+    options: FitOptions,
+    events: EventOptions,
+    model: ModelOptions,
+    engine: EngineOptions,
+) -> None:
+    """Learn shared parameters in many passes over a file of sequences, one for each key."""
+    from stream_tpp.cli.fit import fit_file
+
+    fit_file(source, options, events, model, engine)
+
+
+@command(app)
+def simulate(options: SimulateOptions, model: ModelOptions, client: ClientOptions) -> None:
+    """Draw sequences of time, key and mark from a saved model, or an example of a named one."""
+    from stream_tpp.cli.simulate import simulate_to
+
+    simulate_to(options, model, client)
 
 
 @command(app, click.Argument(["model"]))

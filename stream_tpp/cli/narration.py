@@ -6,10 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from stream_tpp.compiled.jit import is_cached
 from stream_tpp.engine.description import resolution
 from stream_tpp.engine.engine import Engine
-from stream_tpp.engine.step import run_events
 from stream_tpp.events.batch import REST, VALUE
 from stream_tpp.events.clock import Clock
 from stream_tpp.events.decoder import Decoder
@@ -72,9 +70,9 @@ def _opening_tick(events: pl.DataFrame) -> float:
     return tick_of(gaps[gaps > 0], 0.0 if whole else rounding_error(np.abs(times).max()))
 
 
-def say_compiling(engine: Engine) -> None:
-    if not is_cached(run_events):
-        _log.info("Compiling %s for this machine. That happens once.", engine.core.model.name)
+def say_compiling(*engines: Engine) -> None:
+    if names := {each.core.model.name: None for each in engines if not each.core.is_compiled}:
+        _log.info("Compiling %s for this machine. That happens once.", ", ".join(names))
 
 
 def say_route(topics: Topics, plan: Plan, client: str) -> None:

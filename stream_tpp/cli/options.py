@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from stream_tpp.errors import InputError
+from stream_tpp.events.durations import seconds
 from stream_tpp.models.names import MODEL_NAMES, Head, Method
 from stream_tpp.settings import Help
 
@@ -115,6 +116,23 @@ class SimulateOptions:
         Method | None, Help("", "Default: branching where it can be used, or else inverse.")
     ] = None
     seed: Annotated[int, Help("N", "The same seed gives the same events.")] = 0
+
+    def __post_init__(self) -> None:
+        if self.seconds == 0:
+            raise InputError("Say how long each sequence is, as in --until 1000 or --until 1h.")
+        for name, least in (("sequences", 1), ("seed", 0)):
+            if getattr(self, name) < least:
+                raise InputError(f"--{name} must be {least} or more, not {getattr(self, name)}.")
+        if self.load and self.marks is not None:
+            raise InputError("--marks cannot apply to a saved model, which has its own.")
+        if self.key is not None and not self.load:
+            raise InputError("--key chooses among a saved model's keys. Add --load FILE.")
+
+    @property
+    def seconds(self) -> float:
+        """A plain number is taken for seconds, as the simulated times are."""
+        until = (self.until or "0").strip()
+        return seconds(until if until[-1:].isalpha() else f"{until}s", "--until")
 
 
 @dataclass(frozen=True)

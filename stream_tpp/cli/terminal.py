@@ -8,6 +8,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from types import FrameType
+from typing import Any
+
+import click
+import msgspec
+from rich.console import Console
+from rich.table import Table
 
 _REPORT_EVERY = 10.0  # seconds, where there is no terminal to draw a bar on
 _log = logging.getLogger(__name__)
@@ -54,7 +60,6 @@ def stop_requests(stop: threading.Event) -> Iterator[threading.Event]:
 def progress(total: int | None) -> Iterator[Callable[[int], None]]:
     """Yields a function that takes the number of records done."""
     if total is not None and sys.stderr.isatty():
-        from rich.console import Console
         from rich.progress import Progress
 
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
@@ -72,3 +77,24 @@ def progress(total: int | None) -> Iterator[Callable[[int], None]]:
             reported, reported_at = done, time.monotonic()
 
     yield report
+
+
+def console() -> Console:
+    return Console(
+        markup=False,
+        emoji=False,
+        highlight=False,
+        soft_wrap=False,
+        width=None if Console().is_terminal else 200,
+    )
+
+
+def table(first: str, *others: str) -> Table:
+    made = Table(first, box=None, padding=(0, 0, 0, 2))
+    for heading in others:
+        made.add_column(heading, justify="right")
+    return made
+
+
+def print_json(report: dict[str, Any]) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(report)))

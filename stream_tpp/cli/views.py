@@ -4,15 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import click
-import msgspec
 import numpy as np
-from rich.console import Console
-from rich.table import Table
 
 from stream_tpp.cli.narration import counted
 from stream_tpp.cli.options import ForecastOptions, ViewOptions
-from stream_tpp.cli.terminal import printable
+from stream_tpp.cli.terminal import console, print_json, printable, table
 from stream_tpp.engine.description import busiest_keys, describe, engine_of
 from stream_tpp.engine.engine import Engine
 from stream_tpp.engine.fleet import holder
@@ -28,7 +24,7 @@ _SHOWN_MARKS = 10
 def forecast_command(stored: GroupView, view: ViewOptions, options: ForecastOptions) -> None:
     report = outlook(stored.engines, _chosen_key(stored.engines, view.key), options)
     if view.json:
-        _print_json(report)
+        print_json(report)
     else:
         show_outlook(report)
 
@@ -36,7 +32,7 @@ def forecast_command(stored: GroupView, view: ViewOptions, options: ForecastOpti
 def inspect_command(stored: GroupView, view: ViewOptions) -> None:
     report = describe(stored.engines, view.key)
     if view.json:
-        _print_json(report | ({"group": stored.status} if stored.status else {}))
+        print_json(report | ({"group": stored.status} if stored.status else {}))
         return
     if stored.status:
         show_group(stored.status)
@@ -74,59 +70,59 @@ def outlook(engines: Sequence[Engine], key: Label, options: ForecastOptions) -> 
 
 
 def show_outlook(report: dict[str, Any]) -> None:
-    console = _console()
+    out = console()
     whose = "" if report["key"] is None else f" of {printable(report['key'])}"
     waits = (report[f"wait_q{percent}"] for percent in ("05", "50", "95"))
     low, middle, high = ("never" if wait == math.inf else written(wait) for wait in waits)
     due = f"is due in {middle} (90%: {low} to {high})"
     if middle == "never":
         due = "will probably never come"
-    console.print(f"As of {report['at']}, the next event{whose} {due}.")
+    out.print(f"As of {report['at']}, the next event{whose} {due}.")
     if "horizon" in report:
-        console.print(
+        out.print(
             f"Within {written(report['horizon'])}: {report['expected_count']:,.2f} events expected,"
             f" and a {report['probability_within']:.1%} chance of at least one."
         )
     chances = report["mark_probabilities"]
-    table = _table("mark", "comes next", "intensity now")
+    listing = table("mark", "comes next", "intensity now")
     for mark in sorted(chances, key=chances.get, reverse=True)[:_SHOWN_MARKS]:
-        table.add_row(_name(mark), f"{chances[mark]:.1%}", _rate(report["intensities"][mark]))
-    console.print(table)
+        listing.add_row(_name(mark), f"{chances[mark]:.1%}", _rate(report["intensities"][mark]))
+    out.print(listing)
 
 
 def show_group(status: dict[str, Any]) -> None:
-    console = _console()
+    out = console()
     settings = ", ".join(f"{k}={v}" for k, v in status["settings"].items() if v)
-    console.print(f"Group {status['name']}, {status['route']} ({printable(settings)})")
-    table = _table("partition", "offset", "lag", "snapshot age")
+    out.print(f"Group {status['name']}, {status['route']} ({printable(settings)})")
+    listing = table("partition", "offset", "lag", "snapshot age")
     for each in status["partitions"]:
         age = "none yet" if each["snapshot_age"] is None else written(each["snapshot_age"])
-        table.add_row(str(each["partition"]), f"{each['offset']:,}", f"{each['lag']:,}", age)
-    console.print(table)
+        listing.add_row(str(each["partition"]), f"{each['offset']:,}", f"{each['lag']:,}", age)
+    out.print(listing)
 
 
 def show_description(report: dict[str, Any]) -> None:
-    console = _console()
+    out = console()
     marks = report["marks"]
     settings = ", ".join(f"{k}={v}" for k, v in report["settings"].items() if v is not None)
-    console.print(f"Model {report['model']} ({settings})")
+    out.print(f"Model {report['model']} ({settings})")
     counts = {"event": report["events"], "key": report["keys"], "mark": len(marks)}
-    console.print(", ".join(counted(count, noun) for noun, count in counts.items()) + ".")
+    out.print(", ".join(counted(count, noun) for noun, count in counts.items()) + ".")
     if not report["gaps"]:
         return
     tick = written(report["resolution"]) if report["resolution"] else "finer than any gap"
-    console.print(f"From {report['first']} to {report['until']}, resolution {tick}.")
+    out.print(f"From {report['first']} to {report['until']}, resolution {tick}.")
     if report["keys"] > 1:
         pooled = (
             "all keys, weighted by their events" if "adjacency" in report else "the busiest key"
         )
-        console.print(f"Parameters of {printable(report['key'] or pooled)}.")
+        out.print(f"Parameters of {printable(report['key'] or pooled)}.")
     if "adjacency" in report:
         show_influence(report)
     for line in _particulars(report):
-        console.print(line)
+        out.print(line)
     if report["tie_probability"] >= 0.001:
-        console.print(f"{report['tie_probability']:.1%} of new times get a second event.")
+        out.print(f"{report['tie_probability']:.1%} of new times get a second event.")
 
 
 def _particulars(report: dict[str, Any]) -> Iterator[str]:
@@ -149,38 +145,21 @@ def _particulars(report: dict[str, Any]) -> Iterator[str]:
 
 
 def show_influence(report: dict[str, Any]) -> None:
-    console, marks = _console(), report["marks"]
+    out, marks = console(), report["marks"]
     adjacency = np.array(report["adjacency"])
     shown = np.sort(np.argsort(-adjacency.sum(axis=0) - adjacency.sum(axis=1))[:_SHOWN_MARKS])
-    table = _table("mark", "baseline", *(f"per {_name(marks[source])}" for source in shown))
+    listing = table("mark", "baseline", *(f"per {_name(marks[source])}" for source in shown))
     for target in shown:
         influences = (f"{adjacency[target, source]:.2f}" for source in shown)
-        table.add_row(_name(marks[target]), _rate(report["baseline"][target]), *influences)
-    console.print(table)
+        listing.add_row(_name(marks[target]), _rate(report["baseline"][target]), *influences)
+    out.print(listing)
     if len(marks) > len(shown):
-        console.print(f"These are the {len(shown)} most connected marks; --json has all.")
+        out.print(f"These are the {len(shown)} most connected marks; --json has all.")
     scales = sorted(zip(report["decays"], report["decay_shares"], strict=True), reverse=True)
     listed = ", ".join(
         f"{written(1 / decay)} ({share:.0%})" for decay, share in scales if share >= 0.02
     )
-    console.print(f"Branching ratio {report['branching_ratio']:.2f}. Influence lasts {listed}.")
-
-
-def _console() -> Console:
-    return Console(
-        markup=False,
-        emoji=False,
-        highlight=False,
-        soft_wrap=False,
-        width=None if Console().is_terminal else 200,
-    )
-
-
-def _table(first: str, *others: str) -> Table:
-    table = Table(first, box=None, padding=(0, 0, 0, 2))
-    for heading in others:
-        table.add_column(heading, justify="right")
-    return table
+    out.print(f"Branching ratio {report['branching_ratio']:.2f}. Influence lasts {listed}.")
 
 
 def _name(mark: Label) -> str:
@@ -192,7 +171,3 @@ def _rate(per_second: float) -> str:
         if per_second * span >= 0.1:
             return f"{per_second * span:.3g}/{unit}"
     return f"{per_second * 86_400 * 365.25:.3g}/y"
-
-
-def _print_json(report: dict[str, Any]) -> None:
-    click.echo(msgspec.json.format(msgspec.json.encode(report)))

@@ -61,10 +61,10 @@ def entry(function: Function) -> Function:
         config.CACHE_DIR = theirs
 
 
-def is_cached(function: Callable[..., Any]) -> bool:
-    """Whether an entry has been compiled before, so that its first call will be quick."""
+def compiled_note(name: str) -> Path | None:
+    """A file that says, by existing, that the named kernels are cached."""
     folder = cache_folder()
-    return folder is not None and any(folder.rglob(f"*.{function.__name__}-*.nbc"))
+    return folder and folder / "compiled" / f"{name}.nbi"
 
 
 @functools.cache

@@ -70,6 +70,14 @@ def walk(state: tuple[Any, ...], prefix: str = "") -> Iterator[tuple[str, Table,
             yield from walk(value, f"{prefix}{name}.")
 
 
+def class_names(state: tuple[Any, ...]) -> Iterator[str]:
+    """Of a state and those nested in it. Kernels are compiled once for each such list."""
+    yield type(state).__name__
+    for part in state:
+        if isinstance(part, tuple):
+            yield from class_names(part)
+
+
 def corner(shape: tuple[int, ...]) -> tuple[slice, ...]:
     return tuple(slice(length) for length in shape)
 

@@ -1,18 +1,21 @@
 """The engine's state, and the Python side of its loop: room to grow, labels and promotions."""
 
+import contextlib
 import math
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from stream_tpp.alerts.calibration import start_calibration
-from stream_tpp.compiled.jit import box
-from stream_tpp.compiled.tables import Array, Record, Sizes, allocate, copy_row, grown
+from stream_tpp.compiled.jit import box, compiled_note
+from stream_tpp.compiled.tables import Array, Record, Sizes, allocate, class_names, copy_row, grown
 from stream_tpp.engine import step
 from stream_tpp.engine.keys import MAX_PROFILE_CELLS
 from stream_tpp.engine.labels import UNKNOWN, Coded, Label, Labels
 from stream_tpp.engine.options import EngineOptions
 from stream_tpp.engine.state import EngineState, clock_of, since_last
+from stream_tpp.events.batch import REST, VALUE
 from stream_tpp.events.clock import Clock, Time
 from stream_tpp.models.protocol import BLANK, BUSY, SHARED, Model, Place
 from stream_tpp.models.ties import Ties
@@ -25,6 +28,11 @@ class Events(NamedTuple):
     time_rests: Array
     keys: Coded
     marks: Coded
+
+
+def events_of(events: pl.DataFrame) -> Events:
+    times = events[VALUE].to_numpy(), events[REST].to_numpy()
+    return Events(*times, Coded.of(events["key"]), Coded.of(events["mark"]))
 
 
 class Wanted(NamedTuple):
@@ -49,6 +57,7 @@ class Core:
         self.keys = Labels(reserved=BLANK + 1)
         self.marks = Labels()
         self.hold(new_state(model, Sizes(keys=2, marks=1, profiles=1), options.seed))
+        self._note = compiled_note("-".join(class_names(self.state.model)))
         start_calibration(self.state.calibration[0])
         stream = self.stream
         stream.keys = stream.profiles = 1
@@ -70,6 +79,20 @@ class Core:
     @property
     def room(self) -> Sizes:
         return Sizes(len(self.state.keys), len(self.state.by_mark), len(self.state.owners))
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the loop has been compiled for this kind of state, so that it starts at once."""
+        return self._note is not None and self._note.exists()
+
+    def set_unit(self, unit: float) -> None:
+        assert self.clock is not None
+        self.stream.unit, self._has_unit = unit, True
+        self.model.set_unit(self.state.model, self.clock.to_seconds(unit))
+        if self._note:  # the loop has run by now
+            with contextlib.suppress(OSError):
+                self._note.parent.mkdir(exist_ok=True)
+                self._note.touch()
 
     def place(self, row: int) -> Place:
         key = self.state.keys.view(np.recarray)[row]
@@ -107,9 +130,7 @@ class Core:
                 self._promote(work.key_rows[work.keys[position]])
                 position += 1
             elif need == step.NEEDS_UNIT:
-                assert self.clock is not None
-                self.model.set_unit(self.state.model, self.clock.to_seconds(self.stream.unit))
-                self._has_unit = True
+                self.set_unit(self.stream.unit)
             elif need == step.NEEDS_KEY_ROOM:
                 self._grow(keys=min(2 * self.room.keys, self.options.max_keys + 1))
             elif need == step.NEEDS_MARK_ROOM:

@@ -1,23 +1,34 @@
 """One partition's pipeline: ordered events in; results and rejections out."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from stream_tpp.engine.core import Core, Events, Wanted
+from stream_tpp.compiled.tables import extract, grown
+from stream_tpp.engine.core import Core, Events, Wanted, events_of
 from stream_tpp.engine.keys import AT_THE_END, count_every_silence
-from stream_tpp.engine.labels import Coded
+from stream_tpp.engine.labels import Coded, Label, Labels
 from stream_tpp.engine.options import EngineOptions, ResultOptions
 from stream_tpp.engine.results import result_frame
 from stream_tpp.engine.step import ALREADY_SEEN, TOO_MANY_MARKS
 from stream_tpp.errors import InputError
-from stream_tpp.events.batch import ID, REST, VALUE, Batch, Cause, joined, reasons_at, rejections
+from stream_tpp.events.batch import (
+    ID,
+    NO_REJECTIONS,
+    Batch,
+    Cause,
+    joined,
+    reasons_at,
+    rejections,
+)
 from stream_tpp.events.clock import Clock, Time
 from stream_tpp.events.duplicates import RecentIds
 from stream_tpp.events.durations import DAY, seconds
-from stream_tpp.models.protocol import Model
+from stream_tpp.models.protocol import BLANK, Model
 
 REASONS = {
     ALREADY_SEEN: Cause.ALREADY_SEEN.because(
@@ -35,6 +46,14 @@ class Output:
     rejected: pl.DataFrame
     filtered: int
     seconds: float = 0.0  # that it took
+
+
+def without_repeats(ids: RecentIds, events: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The events whose id is new, and the rejections of the others."""
+    if ID not in events or not (repeats := ids.repeats(events)).any():
+        return events, NO_REJECTIONS
+    reasons = reasons_at(repeats.arg_true(), _DUPLICATE, events.height)
+    return events.filter(~repeats), rejections(events, reasons)
 
 
 class Engine:
@@ -97,24 +116,51 @@ class Engine:
         if self.core.stream.unit > 0 and self.core.stream.weight > 0:
             count_every_silence(self.core.state, until)
 
+    @contextlib.contextmanager
+    def rehearsal(self, sequences: int, origin: Time, until: Time | None) -> Iterator[None]:
+        """Learn recorded sequences, whose keys come one after another. None of them is kept."""
+        core = self.core
+        core.stream.origin, core.stream.origin_rest = origin
+        core.stream.until, core.stream.until_rest = until or (math.nan, 0.0)
+        core.stream.rehearsing, core.stream.max_keys = True, 1
+        core.model.rehearse(core.state.model, sequences)
+        yield
+        self._forget_keys()
+        core.model.rehearse(core.state.model, 0)
+        core.stream.rehearsing, core.stream.max_keys = False, core.options.max_keys
+
+    def name_marks(self, labels: list[Label]) -> None:
+        """Make marks known, in this order, without learning anything."""
+        zeros, codes = np.zeros(len(labels)), np.arange(len(labels), dtype=np.uint32)
+        self.freeze(True)
+        self.core.run(
+            Events(zeros, zeros, Coded(0 * codes, [None]), Coded(codes, labels)), Wanted()
+        )
+        self.freeze(False)
+        self._forget_keys()
+
+    def _forget_keys(self) -> None:
+        core, stream = self.core, self.core.stream
+        if stream.rehearsing and stream.unit > 0 and not math.isnan(stream.until):
+            count_every_silence(core.state, Time(stream.until, stream.until_rest))
+        core.keys = Labels(reserved=BLANK + 1)
+        stream.keys, stream.evictions = 1, 0
+        stream.silence_hand = stream.eviction_hand = 0
+        stream.latest, stream.latest_rest = stream.first, stream.first_rest
+        core.hold(grown(extract(core.state, keys=[BLANK]), core.room._replace(keys=2)))
+
     def process(self, batch: Batch, options: ResultOptions | None) -> Output:
         """Judge and learn. Without `options` no results are made, which is several times faster."""
-        events, rejected, clock = batch.events, [batch.rejected], self.core.clock
-        if clock is None:
+        if (clock := self.core.clock) is None:
             return Output(_NO_RESULTS, batch.rejected, batch.filtered)
-        if ID in events and (repeats := self.ids.repeats(events)).any():
-            reasons = reasons_at(repeats.arg_true(), _DUPLICATE, events.height)
-            rejected.append(rejections(events, reasons))
-            events = events.filter(~repeats)
+        events, repeats = without_repeats(self.ids, batch.events)
+        rejected = [batch.rejected, repeats]
 
         wanted = Wanted()
         if options is not None:
             horizon = options.horizon_seconds
             wanted = Wanted(True, options.intensities, horizon and clock.from_seconds(horizon))
-        times = events[VALUE].to_numpy(), events[REST].to_numpy()
-        work = self.core.run(
-            Events(*times, Coded.of(events["key"]), Coded.of(events["mark"])), wanted
-        )
+        work = self.core.run(events_of(events), wanted)
         if work.outcomes.any():
             reasons = pl.Series(work.outcomes).replace_strict(REASONS, default=None)
             rejected.append(rejections(events, reasons))

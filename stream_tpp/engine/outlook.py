@@ -5,7 +5,7 @@ import numpy as np
 from stream_tpp.compiled.jit import kernel
 from stream_tpp.compiled.lanes import lane, load, splat
 from stream_tpp.compiled.tables import Array
-from stream_tpp.engine.state import EngineState
+from stream_tpp.engine.state import EngineState, typical_gap
 from stream_tpp.laws.law import hazards
 from stream_tpp.laws.wait import Quantiles, Wait, distribution, quantiles, silent_until, whole_ticks
 from stream_tpp.models.protocol import (
@@ -28,7 +28,6 @@ from stream_tpp.models.ties import (
 # The quantiles of a result, and enough others to integrate the marks' chances over the wait.
 _NODES = np.array([0.05, 0.3, 0.5, 0.67, 0.8, 0.89, 0.95, 0.99])
 Q05, Q50, Q95 = 0, 2, 6
-_ENOUGH_GAPS = 16  # for a key's own mean to be of use
 
 
 @kernel
@@ -84,7 +83,7 @@ def count_within(state: EngineState, place: Place, wait: Wait, span: float, effo
         key.last_mark,
         followers / (1.0 + followers),
         state.ties,
-        key.mean_gap if key.gaps >= _ENOUGH_GAPS else state.stream[0].mean_gap,
+        typical_gap(state.stream[0], key),
         effort,
     )
     return expected_count(state.model, place, horizon)

@@ -12,6 +12,8 @@ from stream_tpp.events.ticks import TICKS
 from stream_tpp.models.protocol import SHARED, ModelState, Place
 from stream_tpp.models.ties import Ties
 
+_ENOUGH_GAPS = 16  # for a key's own mean to be of use
+
 # A time is the sum of two floats, which holds both an int64 and a float64 exactly.
 STREAM = record(
     events=np.int64,
@@ -106,3 +108,8 @@ def clock_of(stream: Record, key: Record) -> float:
         last = Time(stream.since, stream.since_rest)
     elapsed = (last.value - stream.origin) + (last.rest - stream.origin_rest)
     return float(elapsed / stream.unit) if elapsed > 0 and stream.unit > 0 else 0.0
+
+
+@kernel
+def typical_gap(stream: Record, key: Record) -> float:
+    return float(key.mean_gap if key.gaps >= _ENOUGH_GAPS else stream.mean_gap)

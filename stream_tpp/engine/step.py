@@ -181,19 +181,23 @@ def absorb(state: EngineState, row: int, mark: int, time: Time, judgement: Judge
         stream.marks += 1
     remember(state.model, place, mark, stream.weight)
 
-    if not tied and (key.run > 1 or key.spell != ANY_SPELL):
-        key.recent_ties += (max(key.run - 1, 0) - key.recent_ties) / SPELL_LENGTH
-        key.spell = spell_of(key.recent_ties)
     if key.run == 0 or not tied:
         key.time, key.time_rest = time
-        key.run = 0
-    key.run += 1
+    count_run(key, mark, tied)
     key.events += 1
     key.overlap = 0
-    key.last_mark = mark
     advance_clock(state, time)
     if place.pooled and stream.unit > 0 and stream.weight > 0 and not stream.rehearsing:
         count_a_silence(state, time)
+
+
+@kernel
+def count_run(key: Record, mark: int, tied: bool) -> None:
+    if not tied and (key.run > 1 or key.spell != ANY_SPELL):
+        key.recent_ties += (max(key.run - 1, 0) - key.recent_ties) / SPELL_LENGTH
+        key.spell = spell_of(key.recent_ties)
+    key.run = key.run + 1 if tied else 1
+    key.last_mark = mark
 
 
 @kernel

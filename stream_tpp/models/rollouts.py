@@ -23,7 +23,7 @@ from stream_tpp.models.protocol import (
     next_law,
     remember,
 )
-from stream_tpp.models.ties import tied_mark_probability
+from stream_tpp.models.ties import write_tied_marks
 
 
 @kernel
@@ -83,9 +83,6 @@ def _follow(
             remember(model, here, mark, 0.0)
             if uniform(dice) >= horizon.tie:
                 break
-            for tied in range(place.marks):
-                by_mark[tied] = tied_mark_probability(
-                    horizon.ties, place.profile, mark, tied, place.marks
-                )
+            write_tied_marks(horizon.ties, place.profile, mark, place.marks, by_mark)
             mark = choose(by_mark, place.marks, dice)
     return longest, left

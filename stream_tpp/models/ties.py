@@ -71,6 +71,12 @@ def tied_mark_probability(ties: Ties, profile: int, previous: int, mark: int, ma
 
 
 @kernel
+def write_tied_marks(ties: Ties, profile: int, previous: int, marks: int, out: Array) -> None:
+    for mark in range(marks):
+        out[mark] = tied_mark_probability(ties, profile, previous, mark, marks)
+
+
+@kernel
 def learn_tie(ties: Ties, profile: int, run: int, spell: int, tied: bool, weight: float) -> None:
     depth = min(run, DEPTHS) - 1
     _count(ties.trials[profile, ANY_SPELL], ties.hits[profile, ANY_SPELL], depth, tied, weight)

@@ -41,6 +41,7 @@ _DAMAGE = (
 class Survey:
     records: int = 0
     events: int = 0
+    rejected: int = 0
     first: Time | None = None
     last: Time | None = None
     ordered: bool = True
@@ -51,6 +52,7 @@ class Survey:
     def add(self, batch: Batch) -> None:
         events = batch.events
         self.records += events.height + batch.rejected.height + batch.filtered
+        self.rejected += batch.rejected.height
         if batch.rejected.height and not self.first_rejection:
             offset, reason, _ = batch.rejected.row(0)
             self.first_rejection = f"Row {offset}: {reason}"

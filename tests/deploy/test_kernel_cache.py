@@ -14,11 +14,14 @@ PROGRAM = """if True:
     if sys.argv[1:]:
         sys.addaudithook(refuse)
     import numpy
-    from stream_tpp.compiled.jit import is_cached
+    from stream_tpp.compiled.jit import compiled_note
     from stream_tpp.events.ticks import tick_of
-    expected = is_cached(tick_of)
+    note = compiled_note("ticks")
+    expected = note.exists()
     assert tick_of(numpy.array([6.0, 4, 10]), 0.0) == 2
     assert expected == bool(tick_of.stats.cache_hits)
+    note.parent.mkdir(exist_ok=True)
+    note.touch()
     print("loaded" if expected else "compiled")
 """
 

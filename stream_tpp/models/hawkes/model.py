@@ -2,22 +2,30 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_tpp.compiled.lanes import LANES
-from stream_tpp.compiled.tables import Record, Sizes, allocate
+from stream_tpp.compiled.tables import Array, Record, Sizes, allocate
 from stream_tpp.errors import InputError
 from stream_tpp.laws.decaying import background_rate
 from stream_tpp.models.hawkes import forecasts, learning  # noqa: F401  they register their kernels
 from stream_tpp.models.hawkes.intensity import key_background
-from stream_tpp.models.hawkes.state import HawkesState
+from stream_tpp.models.hawkes.state import COUNT, HawkesState
 from stream_tpp.models.hawkes.upkeep import shown_background, step_size
 from stream_tpp.models.protocol import BUSY, SHARED, Model, Place, Summary, checked_memory
 
 _INHERITED_AGE = 2048  # a key like the others need not relearn at a newborn's pace
 _IDENTICAL = 1e6  # a likeness of keys at which all have the same rate
 _ALIKE = 3.0  # the ratio of mean gaps within which a key keeps the shared time scales
+
+
+class FamilyTree(NamedTuple):
+    baseline: Array
+    influence: Array  # [target, source, decay]
+    decays: Array
+    pending: Array  # [target, decay]: children that the key's history has yet to bear
 
 
 class HawkesModel(Model):
@@ -90,13 +98,27 @@ class HawkesModel(Model):
         if sequences == 1:
             state.profiles["likeness"] = _IDENTICAL
 
+    def family_tree(self, state: HawkesState, place: Place) -> FamilyTree:
+        """The parameters that forecasts use now, rather than their average."""
+        profile: Record = state.profiles.view(np.recarray)[place.profile]
+        key, marks = state.keys.view(np.recarray)[place.key], place.marks
+        shares = state.background[place.profile, :marks] / profile.background_blame
+        rows = state.blame[place.profile, :marks] * state.per_exposure[place.profile]
+        influence = _unpacked(rows, profile, marks)
+        history = _unpacked(state.history[None, place.key, :, COUNT], profile, marks)
+        return FamilyTree(
+            background_rate(key_background(profile, key), 0.0) * shares,
+            influence,
+            profile.decays[: profile.terms].copy(),
+            (influence * history).sum(axis=1),
+        )
+
     def summarise(self, state: HawkesState, place: Place, silence: float) -> Summary:
         profile: Record = state.profiles.view(np.recarray)[place.profile]
         key = state.keys.view(np.recarray)[place.key]
         marks = place.marks
         rate = background_rate(key_background(profile, key), silence) * shown_background(profile)
-        rows = state.average[place.profile, :marks].reshape(marks, state.average[0, 0].size)
-        terms = rows[:, : marks * profile.width].reshape(marks, marks, profile.width)
+        terms = _unpacked(state.average[place.profile, :marks], profile, marks)
         blame = profile.decay_blame.reshape(-1, profile.width).sum(axis=0)[: profile.terms]
         return Summary(
             baseline=rate * state.background[place.profile, :marks] / profile.background_blame,
@@ -104,6 +126,12 @@ class HawkesModel(Model):
             decays=profile.decays[: profile.terms].copy(),
             decay_shares=blame / (blame.sum() or 1.0),
         )
+
+
+def _unpacked(rows: Array, profile: Record, marks: int) -> Array:
+    """From [row, group, lane] to [row, source, decay]."""
+    flat = rows.reshape(len(rows), rows.shape[1] * LANES)[:, : marks * profile.width]
+    return flat.reshape(len(rows), marks, profile.width)[:, :, : profile.terms]
 
 
 def _checked_decays(decays: Iterable[float]) -> list[float]:

@@ -1,0 +1,56 @@
+"""`simulate`: sequences from a model."""
+
+import contextlib
+import itertools
+import logging
+from pathlib import Path
+
+from stream_tpp.cli.job import check_unchanged
+from stream_tpp.cli.narration import counted
+from stream_tpp.cli.options import ModelOptions, SimulateOptions
+from stream_tpp.cli.settings import given
+from stream_tpp.engine import snapshot
+from stream_tpp.engine.engine import Engine
+from stream_tpp.errors import InputError
+from stream_tpp.models.registry import make_model
+from stream_tpp.offline.simulation import example, simulate, starts_of
+from stream_tpp.transport.kafka.options import ClientOptions
+from stream_tpp.transport.kafka.sink import TopicSink
+from stream_tpp.transport.locations import File, Topic, parse_location
+from stream_tpp.transport.sinks import Sink, check_writable, open_file_sink
+
+_log = logging.getLogger(__name__)
+
+
+def simulate_to(options: SimulateOptions, model: ModelOptions, client: ClientOptions) -> None:
+    place = parse_location(options.out)
+    if isinstance(place, File):
+        check_writable(place.path)
+        if options.load and place.path.resolve() == Path(options.load).resolve():
+            raise InputError(f"{place} is named twice, and would be overwritten.")
+    starts = starts_of(_engines(options, model), options.key)
+    frames = simulate(starts, options.seconds, options.sequences, options.seed, options.method)
+    first = next(frames)  # so that a refusal leaves no file
+    sink: Sink = TopicSink(place, client) if isinstance(place, Topic) else open_file_sink(place)
+    count = 0
+    with contextlib.closing(sink):
+        for frame in itertools.chain([first], frames):
+            sink.write(frame)
+            count += frame.height
+        sink.confirm()
+    _log.info(
+        "Simulated %s in %s.", counted(count, "event"), counted(options.sequences, "sequence")
+    )
+
+
+def _engines(options: SimulateOptions, model: ModelOptions) -> list[Engine]:
+    if not options.load:
+        if not model.model:
+            raise InputError(
+                "Name a model, as in --model hawkes, or a saved one, with --load FILE."
+            )
+        chosen = make_model(model.model, **model.chosen)
+        return [example(chosen, 3 if options.marks is None else options.marks, options.seed)]
+    engines = snapshot.load(Path(options.load)).engines
+    check_unchanged(options.load, engines[0], given(model))
+    return engines

@@ -1,0 +1,124 @@
+"""Drawing a Hawkes process as a family tree, at a cost per event that does not grow with the marks.
+
+Each event's children are drawn at once, and wait in a bag for their decay. Exponential delays have
+no memory, so the next event is a random member of a bag, or an immigrant from the background.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_tpp.compiled.dice import exponential, uniform
+from stream_tpp.compiled.jit import entry, kernel
+from stream_tpp.compiled.lanes import LANES
+from stream_tpp.compiled.tables import Array, Record, record
+from stream_tpp.offline.drawing import Order
+
+ALIAS = record(keep=np.float32, other=np.int32)
+_MOST_CHILDREN = 256
+
+
+class Family(NamedTuple):
+    """Rows are by the parent's mark, and the last is the background's."""
+
+    background: float
+    decays: Array
+    children: Array  # the Poisson CDF of their number
+    kinds: Array  # Walker's alias table of a child's mark * 8 + decay
+    bags: Array  # marks, by decay
+    sizes: Array
+
+
+def family_of(baseline: Array, influence: Array, decays: Array, room: int) -> Family:
+    """`influence` is by [target, source, decay]."""
+    marks = len(baseline)
+    weights = np.zeros((marks + 1, marks, LANES))
+    weights[:marks, :, : len(decays)], weights[marks, :, 0] = influence.swapaxes(0, 1), baseline
+    weights = weights.reshape(marks + 1, -1) + 1e-300
+    means, counts = weights.sum(axis=1, keepdims=True), np.arange(_MOST_CHILDREN)
+    log_factorials = np.log(np.maximum(counts, 1)).cumsum()
+    children = np.exp(counts * np.log(means) - means - log_factorials).cumsum(axis=1)
+    children[:, -1] = 2.0
+    kinds = np.zeros(weights.shape, ALIAS)
+    _fill_aliases(weights * (weights.shape[1] / means), kinds)
+    bags, sizes = np.zeros((LANES, room), np.int32), np.zeros(LANES, np.int64)
+    return Family(float(means[marks, 0]), np.resize(decays, LANES), children, kinds, bags, sizes)
+
+
+@entry
+def _fill_aliases(heights: Array, kinds: Array) -> None:
+    """Each short column is topped up from a tall one. A row's `heights` average 1."""
+    for row in range(len(heights)):
+        height, tall = heights[row], 0
+        for column in range(height.size):
+            kinds[row, column].keep, kinds[row, column].other = 1.0, column
+        for column in range(height.size):
+            short = column
+            while height[short] < 1.0 and kinds[row, short].other == short:
+                while tall < height.size and height[tall] < 1.0:
+                    tall += 1
+                if tall == height.size:
+                    break
+                kinds[row, short].keep, kinds[row, short].other = height[short], tall
+                height[tall] -= 1.0 - height[short]
+                short = tall
+
+
+@kernel
+def _kind(kinds: Array, dice: Array) -> int:
+    spot = uniform(dice) * kinds.size
+    column = int(spot)
+    return column if spot - column < kinds[column].keep else int(kinds[column].other)
+
+
+@entry
+def draw_family(
+    family: Family, order: Order, progress: Array, dice: Array, times: Array, marks: Array
+) -> int:
+    """As `draw_events`. It also stops when a bag is nearly full."""
+    return _draw_family(family, order.until, progress[0], dice, times, marks)
+
+
+@kernel
+def _draw_family(
+    family: Family, until: float, progress: Record, dice: Array, times: Array, marks: Array
+) -> int:
+    decays, bags, sizes, time = family.decays, family.bags, family.sizes, progress.time
+    for count in range(times.size):
+        rate = family.background
+        for bag in range(LANES):
+            rate += decays[bag] * sizes[bag]
+        time += exponential(dice) / rate
+        if time > until:
+            progress.ended = True
+            return count
+        # Counting the bags that the draw passes, without a branch that could be mispredicted.
+        spot, passed, bag, within = uniform(dice) * rate, 0.0, 0, 0.0
+        for each in range(LANES):
+            passed += decays[each] * sizes[each]
+            bag += passed <= spot
+            within = passed if passed <= spot else within
+        if bag == LANES:
+            mark = _kind(family.kinds[-1], dice) // LANES
+        else:
+            sizes[bag] -= 1
+            member = min(int((spot - within) / decays[bag]), sizes[bag])
+            mark, bags[bag, member] = bags[bag, member], bags[bag, sizes[bag]]
+        progress.time = times[count] = time
+        marks[count] = mark
+        children, chance, born, crowded = family.children[mark], uniform(dice), 0, False
+        while chance > children[born]:
+            child, bag = divmod(_kind(family.kinds[mark], dice), LANES)
+            bags[bag, sizes[bag]] = child
+            sizes[bag] += 1
+            born += 1
+            crowded |= sizes[bag] + 2 * _MOST_CHILDREN > bags.shape[1]
+        if crowded:
+            return count + 1
+    return times.size
+
+
+def with_room(family: Family) -> Family:
+    if family.sizes.max() + 2 * _MOST_CHILDREN <= family.bags.shape[1]:
+        return family
+    return family._replace(bags=np.hstack([family.bags, family.bags]))
