@@ -2,7 +2,9 @@
 
 A layer's weights are a *block*: rows of 32, each kept in five planes. Backward kernels add to the
 gradient plane. An embedding is a block of one row for each label, read and learned with `row_of`
-and `learn_row`.
+and `learn_row`. A dense layer has a row for each of an even number of inputs, and then its bias.
+
+Weights' gradients are summed over a whole sequence at once, which keeps them in registers.
 """
 
 from typing import NamedTuple
@@ -18,7 +20,8 @@ from stream_tpp.compiled.tables import Array
 VALUE, GRADIENT, MOMENT, SQUARE, AVERAGE = range(5)
 PLANES = 5
 GATES = 3
-_UPDATE, _RESET, _CANDIDATE = range(GATES)
+TRACE_ROWS = 4
+_UPDATE, _RESET, _CANDIDATE, _RECALLED = range(TRACE_ROWS)
 _ZEROS = np.zeros(UNITS, np.float32)
 _MOMENT_STEP, _SQUARE_STEP = 0.1, 0.005
 _TINY = 1e-20  # keeps idle weights' moments clear of denormal numbers
@@ -55,18 +58,25 @@ def sigmoid(x: Units) -> Units:
 
 
 @kernel
-def dense(block: Array, plane: int, inputs: Array, first: int, end: int) -> Units:
-    """The sum of `inputs[i] * block[i]`, for i from `first` up to `end`."""
-    outputs = zeros()
-    for row in range(first, end):
-        outputs = multiply_add(inputs[row], row_of(block, row, plane), outputs)
-    return outputs
+def dense(block: Array, plane: int, inputs: Array) -> Units:
+    even, odd = row_of(block, len(block) - 1, plane), zeros()  # two sums do not wait for each other
+    for pair in range(len(block) // 2):
+        even = multiply_add(inputs[2 * pair], row_of(block, 2 * pair, plane), even)
+        odd = multiply_add(inputs[2 * pair + 1], row_of(block, 2 * pair + 1, plane), odd)
+    return even + odd
 
 
 @kernel
-def learn_dense(block: Array, inputs: Array, first: int, end: int, delta: Units) -> None:
-    for row in range(first, end):
-        store(block[row, GRADIENT], multiply_add(inputs[row], delta, row_of(block, row, GRADIENT)))
+def learn_dense(block: Array, first: int, end: int, inputs: Array, deltas: Array) -> None:
+    """For the rows from `first` up to `end`, given the inputs and output gradients of many steps."""
+    for pair in range(first // 2, end // 2):
+        even, odd = row_of(block, 2 * pair, GRADIENT), row_of(block, 2 * pair + 1, GRADIENT)
+        for step in range(len(deltas)):
+            delta = load_units(deltas[step])
+            even = multiply_add(inputs[step, 2 * pair], delta, even)
+            odd = multiply_add(inputs[step, 2 * pair + 1], delta, odd)
+        store(block[2 * pair, GRADIENT], even)
+        store(block[2 * pair + 1, GRADIENT], odd)
 
 
 @kernel
@@ -86,46 +96,70 @@ class Gates(NamedTuple):
 
 
 @kernel
-def gru(blocks: Array, plane: int, inputs: Array, added: Gates, trace: Array) -> Units:
-    """The next hidden state. `inputs` are the last one and then the rest, as a block's rows are.
+def gru(blocks: Array, plane: int, inputs: Array, added: Gates, trace: Array, step: int) -> Units:
+    """The next hidden state. `blocks` are three dense layers over the last one and other inputs.
 
-    `added` joins the gates' inputs, as an embedding does. `trace` gets four rows, for the way back.
+    `added` joins the gates' inputs, as an embedding does. `trace` is by [`TRACE_ROWS`, step].
     """
-    width = blocks.shape[1]
-    update = sigmoid(dense(blocks[_UPDATE], plane, inputs, 0, width) + added.update)
-    reset = sigmoid(dense(blocks[_RESET], plane, inputs, 0, width) + added.reset)
-    recalled = dense(blocks[_CANDIDATE], plane, inputs, 0, UNITS)
-    fresh = dense(blocks[_CANDIDATE], plane, inputs, UNITS, width) + added.candidate
+    bias = blocks.shape[1] - 1
+    update = added.update + row_of(blocks[_UPDATE], bias, plane)
+    reset = added.reset + row_of(blocks[_RESET], bias, plane)
+    update, reset, recalled = _gate_sums(blocks, plane, inputs, 0, UNITS, Gates(update, reset, zeros()))
+    fresh = added.candidate + row_of(blocks[_CANDIDATE], bias, plane)
+    update, reset, fresh = _gate_sums(blocks, plane, inputs, UNITS, bias, Gates(update, reset, fresh))
+    update, reset = sigmoid(update), sigmoid(reset)
     candidate = tanh(multiply_add(reset, recalled, fresh))
-    store(trace[0], update)
-    store(trace[1], reset)
-    store(trace[2], candidate)
-    store(trace[3], recalled)
+    store(trace[_UPDATE, step], update)
+    store(trace[_RESET, step], reset)
+    store(trace[_CANDIDATE, step], candidate)
+    store(trace[_RECALLED, step], recalled)
     hidden = load_units(inputs)
     return multiply_add(update, candidate - hidden, hidden)
 
 
 @kernel
-def gru_backward(blocks: Array, inputs: Array, trace: Array, delta: Units) -> tuple[Units, Gates]:
-    """The gradients of the last hidden state and of `added`. It uses up the trace."""
-    update, reset = load_units(trace[0]), load_units(trace[1])
-    candidate, recalled = load_units(trace[2]), load_units(trace[3])
+def _gate_sums(blocks: Array, plane: int, inputs: Array, first: int, end: int, sums: Gates) -> Gates:
+    update, reset, candidate = sums
+    for row in range(first, end):
+        update = multiply_add(inputs[row], row_of(blocks[_UPDATE], row, plane), update)
+        reset = multiply_add(inputs[row], row_of(blocks[_RESET], row, plane), reset)
+        candidate = multiply_add(inputs[row], row_of(blocks[_CANDIDATE], row, plane), candidate)
+    return Gates(update, reset, candidate)
+
+
+@kernel
+def gru_backward(
+    blocks: Array, inputs: Array, trace: Array, step: int, delta: Units
+) -> tuple[Units, Gates]:
+    """The gradients of the last hidden state and of `added`. The trace is left for `learn_gru`."""
+    update, reset = load_units(trace[_UPDATE, step]), load_units(trace[_RESET, step])
+    candidate = load_units(trace[_CANDIDATE, step])
     to_candidate = delta * update * (1.0 - candidate * candidate)
     to_update = delta * (candidate - load_units(inputs)) * update * (1.0 - update)
     to_recalled = to_candidate * reset
-    to_reset = to_recalled * recalled * (1.0 - reset)
-    width = blocks.shape[1]
-    learn_dense(blocks[_UPDATE], inputs, 0, width, to_update)
-    learn_dense(blocks[_RESET], inputs, 0, width, to_reset)
-    learn_dense(blocks[_CANDIDATE], inputs, 0, UNITS, to_recalled)
-    learn_dense(blocks[_CANDIDATE], inputs, UNITS, width, to_candidate)
+    to_reset = to_recalled * load_units(trace[_RECALLED, step]) * (1.0 - reset)
+    spare = trace[_RECALLED, step]
     for row in range(UNITS):
         through = row_of(blocks[_UPDATE], row, VALUE) * to_update
         through = multiply_add(row_of(blocks[_RESET], row, VALUE), to_reset, through)
         through = multiply_add(row_of(blocks[_CANDIDATE], row, VALUE), to_recalled, through)
-        trace[0, row] = total(through)
-    to_hidden = multiply_add(delta, 1.0 - update, load_units(trace[0]))
-    return to_hidden, Gates(to_update, to_reset, to_candidate)
+        spare[row] = total(through)
+    to_hidden = multiply_add(delta, 1.0 - update, load_units(spare))
+    to_gates = Gates(to_update, to_reset, to_candidate)
+    for gate in range(GATES):
+        store(trace[gate, step], to_gates[gate])
+        learn_row(blocks[gate], blocks.shape[1] - 1, to_gates[gate])
+    store(spare, to_recalled)
+    return to_hidden, to_gates
+
+
+@kernel
+def learn_gru(blocks: Array, inputs: Array, trace: Array, first: int, end: int) -> None:
+    """The weights' gradient, once `gru_backward` has been through these steps."""
+    for gate in range(GATES):
+        recurrent = trace[_RECALLED if gate == _CANDIDATE else gate]
+        learn_dense(blocks[gate], 0, UNITS, inputs[first:end], recurrent[first:end])
+        learn_dense(blocks[gate], UNITS, blocks.shape[1], inputs[first:end], trace[gate][first:end])
 
 
 class Pace(NamedTuple):

@@ -46,7 +46,9 @@ from stream_tpp.models.recurrent.state import (
     MARK_BIAS,
     NO_MARK,
     TIME_HEAD,
-    WINDOW,
+    CONTEXTS,
+    OUTPUTS,
+    PREDICTING,
     RecurrentState,
 )
 from stream_tpp.models.recurrent.training import embedding, record_step, set_context
@@ -67,10 +69,10 @@ _FARTHEST = 7.0  # standard deviations
 
 @implements(next_law, RecurrentState)
 def recurrent_law(state: RecurrentState, place: Place) -> Law:
-    work = state.workings[WINDOW]
-    set_context(work.context, load_units(state.keys[place.key].hidden), state.last_steps[place.key])
-    store(work.delta, dense(state.blocks[TIME_HEAD], AVERAGE, work.context, 0, CONTEXT))
-    return head_law(state.head, work.delta, state.scales[place.profile])
+    context, outputs = state.tape[CONTEXTS, PREDICTING], state.tape[OUTPUTS, PREDICTING]
+    set_context(context, load_units(state.keys[place.key].hidden), state.last_steps[place.key])
+    store(outputs, dense(state.blocks[TIME_HEAD], AVERAGE, context))
+    return head_law(state.head, outputs, state.scales[place.profile])
 
 
 @kernel
@@ -165,10 +167,9 @@ def take_step(state: RecurrentState, place: Place, mark: int, weight: float) -> 
         record_step(state, key, step)
     store(step.inputs, load_units(key.hidden))
     store(step.inputs[UNITS:], next_features(key, state.scales[place.profile]))
-    step.inputs[CONTEXT - 1] = 1.0
     step.mark, step.weight, key.gap = mark + 1, 0.0, 0.0
-    added, trace = embedding(state, mark, AVERAGE), state.workings[WINDOW].trace
-    store(key.hidden, gru(state.blocks, AVERAGE, step.inputs, added, trace))
+    added = embedding(state, mark, AVERAGE)
+    store(key.hidden, gru(state.blocks, AVERAGE, step.inputs, added, state.tape, PREDICTING))
 
 
 @kernel

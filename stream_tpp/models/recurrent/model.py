@@ -27,7 +27,7 @@ _HEADS = {
     "exponential": GompertzHead,
     "gaussian": GaussianHead,
 }
-KNOBS = [0.01, 10000, 0.002, 0.02, 0, 20000, 32, 8, 0, 0.003, 0.001, 0.1, 0.01, 0, 0, 0]
+KNOBS = [0.01, 10000, 0.002, 0.02, 0, 20000, 32, 8, 0, 0.003, 0.001, 0.1, 0.015, 256, 0, 1]
 
 
 class RecurrentModel(Model):
@@ -45,9 +45,9 @@ class RecurrentModel(Model):
         state: RecurrentState = allocate(RecurrentState, sizes, head=head)
         state.scales["variance"] = state.scales["mean_gap"] = 1.0
         state.dice[0] = seed
-        weights = np.zeros((GATES + 1, CONTEXT, UNITS))
+        weights = np.zeros((GATES + 1, CONTEXT + 1, UNITS))
         random = np.random.default_rng(seed)
-        weights[:GATES, :-1] = random.normal(0, 0.12, (GATES, CONTEXT - 1, UNITS))
+        weights[:GATES, :-1] = random.normal(0, 0.12, (GATES, CONTEXT, UNITS))
         weights[0, -1] = np.linspace(-3, 2, UNITS)  # some units start out slow to forget
         if self.head == "mixture":
             weights[TIME_HEAD, -1, CENTRES:WIDTHS] = np.linspace(-1.75, 1.4, LANES)

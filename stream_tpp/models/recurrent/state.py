@@ -11,16 +11,16 @@ import numpy as np
 
 from stream_tpp.compiled.lanes import LANES, UNITS
 from stream_tpp.compiled.tables import Array, Table, record
-from stream_tpp.models.layers import GATES, PLANES
+from stream_tpp.models.layers import GATES, PLANES, TRACE_ROWS
 
 FEATURES = LANES
-CONTEXT = UNITS + FEATURES + 1  # the last is always 1, for the biases
-CONTEXT_ROOM = 48
+CONTEXT = UNITS + FEATURES
 WINDOW = 32  # the most events that a gradient passes through
 RING = 4096  # steps that are kept to learn from
 
 # A mark's block: its embedding for each gate, its bias by component, and its weights.
-MARK_RANK = 3
+import os
+MARK_RANK = int(os.environ.get("RANK", 3))
 MARK_BIAS, MARK_WEIGHTS = GATES, GATES + 1
 MARK_ROWS = MARK_WEIGHTS + MARK_RANK
 TIME_HEAD = GATES  # among the shared blocks, after the GRU's
@@ -65,25 +65,24 @@ TRAINER = record(
     rehearsing=np.bool_,
 )
 
-_CONTEXT, _TRACE = (np.float32, CONTEXT_ROOM), (np.float32, (4, UNITS))
-# What one step of a window leaves for the way back. The last serves predictions.
-WORKINGS = record(
-    inputs=_CONTEXT, context=_CONTEXT, trace=_TRACE, delta=(np.float32, UNITS), mark=(np.int64, 8)
-)
+# Rows of the tape, on which a window's steps leave what the way back needs. The GRU's come first.
+INPUTS, CONTEXTS, OUTPUTS, DELTAS = range(TRACE_ROWS, TRACE_ROWS + 4)
+PREDICTING = WINDOW  # the tape's last step serves predictions
 
 
 class RecurrentState(NamedTuple):
     head: Any  # its class chooses the time head
     trainer: Annotated[Array, Table(TRAINER, 1)]
     dice: Annotated[Array, Table(np.uint64, 1)]
-    blocks: Annotated[Array, Table(np.float32, GATES + 1, CONTEXT, PLANES, UNITS)]
+    blocks: Annotated[Array, Table(np.float32, GATES + 1, CONTEXT + 1, PLANES, UNITS)]
     mark_blocks: Annotated[Array, Table(np.float32, "marks", MARK_ROWS, PLANES, UNITS)]
     scales: Annotated[Array, Table(SCALE, "profiles")]
     keys: Annotated[Array, Table(KEY, "keys")]
     last_steps: Annotated[Array, Table(STEP, "keys")]  # each still waits for its target
     ring: Annotated[Array, Table(STEP, RING)]
     # Working space.
-    workings: Annotated[Array, Table(WORKINGS, WINDOW + 1, saved=False)]
+    tape: Annotated[Array, Table(np.float32, DELTAS + 1, WINDOW + 1, CONTEXT, saved=False)]
+    window: Annotated[Array, Table(np.int64, WINDOW, saved=False)]  # places in the ring
     mark_odds: Annotated[Array, Table(np.float64, "marks", LANES, saved=False)]
     by_mark: Annotated[Array, Table(np.float64, "marks", saved=False)]
     rollout_dice: Annotated[Array, Table(np.uint64, 1, saved=False)]

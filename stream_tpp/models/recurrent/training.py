@@ -24,6 +24,7 @@ from stream_tpp.models.layers import (
     gru,
     gru_backward,
     learn_dense,
+    learn_gru,
     learn_row,
     row_of,
     zeros,
@@ -32,6 +33,10 @@ from stream_tpp.models.recurrent.heads import FREE, head_backward
 from stream_tpp.models.recurrent.marks import mark_odds, marks_backward
 from stream_tpp.models.recurrent.state import (
     CONTEXT,
+    CONTEXTS,
+    DELTAS,
+    INPUTS,
+    OUTPUTS,
     NO_MARK,
     RING,
     TIME_HEAD,
@@ -47,7 +52,6 @@ _LARGEST_DELTA = 20.0
 def set_context(context: Array, hidden: Units, step: Record) -> None:
     store(context, hidden)
     store(context[UNITS:], load(step.inputs[UNITS:]))
-    context[CONTEXT - 1] = 1.0
 
 
 @kernel
@@ -73,7 +77,8 @@ def record_step(state: RecurrentState, key: Record, step: Record) -> None:
     if not trainer.rehearsing:
         trainer.replay_credit += k[4] * min(1.0, k[5] / number)
     while True:
-        if trainer.cursor <= number - delay + 1:
+        due = trainer.cursor <= number - delay + 1
+        if due:
             start = trainer.cursor
             trainer.cursor += 1
             if start == 0 or state.ring[start % RING].trained:
@@ -82,59 +87,72 @@ def record_step(state: RecurrentState, key: Record, step: Record) -> None:
             start = number - int(uniform(state.dice) * min(number, RING))
         else:
             break
-        replayed = state.ring[start % RING].trained or start >= trainer.cursor
-        length = train_from(state, start, not replayed)
-        trainer.replay_credit -= length if replayed else 0
-        if trainer.unapplied >= min(k[6], delay):
+        length = add_gradient(state, start)
+        if due:
+            for position in range(length):
+                state.ring[state.window[position]].trained = True
+        else:
+            trainer.replay_credit -= length
+        trainer.unapplied += length
+        if trainer.unapplied >= min(k[13] if trainer.rehearsing else k[6], number // 32 + 4):
             update_weights(state)
 
 
 @kernel
-def train_from(state: RecurrentState, start: int, fresh: bool) -> int:
-    """Add the gradient of one key's steps, from this one on. Returns how many there were."""
-    hidden, number, length = load_units(state.ring[start % RING].inputs), start, 0
-    while length < WINDOW:
-        step, work = state.ring[number % RING], state.workings[length]
-        set_context(work.inputs, hidden, step)
-        if step.mark != NO_MARK:
-            added = embedding(state, step.mark - 1, VALUE)
-            hidden = gru(state.blocks, VALUE, work.inputs, added, work.trace)
-        set_context(work.context, hidden, step)
-        store(work.delta, heads_backward(state, step, work) if step.weight > 0 else zeros())
-        work.mark[0] = step.mark
-        step.trained |= fresh
-        length += 1
-        if step.next == 0:
-            break
-        number += step.next
-
+def add_gradient(state: RecurrentState, start: int) -> int:
+    """That of one key's steps from this one on. Returns how many, and lists them in `window`."""
+    tape, length = state.tape, run_forward(state, start)
+    for position in range(length):
+        heads_backward(state, position)
+    learn_dense(state.blocks[TIME_HEAD], 0, CONTEXT, tape[CONTEXTS], tape[OUTPUTS][:length])
+    first = int(state.ring[state.window[0]].mark == NO_MARK)  # the start of a key has no input
     delta = zeros()
-    for position in range(length - 1, -1, -1):
-        work = state.workings[position]
-        if work.mark[0] != NO_MARK:
-            delta = clipped(delta + load_units(work.delta), _LARGEST_DELTA)
-            delta, to_gates = gru_backward(state.blocks, work.inputs, work.trace, delta)
-            for gate in range(GATES):
-                learn_row(state.mark_blocks[work.mark[0] - 1], gate, to_gates[gate])
-    state.trainer[0].unapplied += length
+    for position in range(length - 1, first - 1, -1):
+        delta = clipped(delta + load_units(tape[DELTAS, position]), _LARGEST_DELTA)
+        delta, to_gates = gru_backward(state.blocks, tape[INPUTS, position], tape, position, delta)
+        block = state.mark_blocks[state.ring[state.window[position]].mark - 1]
+        for gate in range(GATES):
+            learn_row(block, gate, to_gates[gate])
+    learn_gru(state.blocks, tape[INPUTS], tape, first, length)
     return length
 
 
 @kernel
-def heads_backward(state: RecurrentState, step: Record, work: Record) -> Units:
-    """Both heads' gradient for one step's target. Returns that of the hidden state."""
-    block, hidden, outputs = state.blocks[TIME_HEAD], load_units(work.context), work.delta
-    marks, target = state.trainer[0].marks, step.target - 1
-    scale = mark_odds(state.mark_blocks, VALUE, marks, hidden, state.mark_odds)
-    store(outputs, dense(block, VALUE, work.context, 0, CONTEXT))
-    shares = head_backward(state.head, outputs, step, load(state.mark_odds[target]) * scale)
-    delta = load_units(outputs) * step.weight
-    learn_row(block, CONTEXT - 1, delta)
-    delta = if_less(load_units(_UNIT_NUMBERS), FREE, delta, 0.0)
-    learn_dense(block, work.context, 0, CONTEXT - 1, delta)
-    return dense_backward(block, delta, outputs) + marks_backward(
-        state.mark_blocks, marks, hidden, state.mark_odds, scale, target, shares * step.weight
-    )
+def run_forward(state: RecurrentState, number: int) -> int:
+    tape, hidden = state.tape, load_units(state.ring[number % RING].inputs)
+    for position in range(WINDOW):
+        state.window[position] = number % RING
+        step = state.ring[number % RING]
+        set_context(tape[INPUTS, position], hidden, step)
+        if step.mark != NO_MARK:
+            added = embedding(state, step.mark - 1, VALUE)
+            hidden = gru(state.blocks, VALUE, tape[INPUTS, position], added, tape, position)
+        set_context(tape[CONTEXTS, position], hidden, step)
+        if step.next == 0:
+            return position + 1
+        number += step.next
+    return WINDOW
+
+
+@kernel
+def heads_backward(state: RecurrentState, position: int) -> None:
+    """Both heads' gradients for one step's target: of their outputs, and of the hidden state."""
+    step, block = state.ring[state.window[position]], state.blocks[TIME_HEAD]
+    context, outputs = state.tape[CONTEXTS, position], state.tape[OUTPUTS, position]
+    delta = to_hidden = zeros()
+    if step.weight > 0:
+        hidden, marks, target = load_units(context), state.trainer[0].marks, step.target - 1
+        scale = mark_odds(state.mark_blocks, VALUE, marks, hidden, state.mark_odds)
+        store(outputs, dense(block, VALUE, context))
+        shares = head_backward(state.head, outputs, step, load(state.mark_odds[target]) * scale)
+        delta = load_units(outputs) * step.weight
+        learn_row(block, CONTEXT, delta)
+        delta = if_less(load_units(_UNIT_NUMBERS), FREE, delta, 0.0)
+        to_hidden = dense_backward(block, delta, outputs) + marks_backward(
+            state.mark_blocks, marks, hidden, state.mark_odds, scale, target, shares * step.weight
+        )
+    store(outputs, delta)
+    store(state.tape[DELTAS, position], to_hidden)
 
 
 @kernel
@@ -149,6 +167,7 @@ def update_weights(state: RecurrentState) -> None:
         rate, averaging, decay = k[9], max(k[7] / (trainer.updates + k[7]), k[10]), k[11]
     pace = Pace(corrected_rate(rate, trainer.updates), decay, averaging)
     for block in range(len(state.blocks)):
-        adam(state.blocks[block], pace)
+        adam(state.blocks[block][:CONTEXT], pace)
+        adam(state.blocks[block][CONTEXT:], Pace(pace.rate, decay * k[14], averaging))
     for mark in range(trainer.marks):
-        adam(state.mark_blocks[mark], pace)
+        adam(state.mark_blocks[mark], Pace(pace.rate * k[15], decay * k[14], averaging))
