@@ -28,7 +28,7 @@ def main():
     parser.add_argument("--rounds", type=int, action="append", help="default: 3, then 30")
     arguments = parser.parse_args()
     with broker() as running:
-        feed, sent = Feed(running), 0
+        feed, sent, extra = Feed(running), 0, 0
         for rounds in arguments.rounds or (3, 30):
             for number in range(sent, rounds):
                 feed.send(one_round(number))
@@ -36,14 +36,18 @@ def main():
             for client in arguments.client or CLIENTS:
                 where = [feed.url, "--group", client, "--client", client]
                 run = [*COMMAND, "run", *where, "--stop-at-end", "--model", arguments.model]
-                learning, restart = measured(*run), measured(*run)
+                learning = measured(*run)
+                # With nothing to read, a worker might leave before it had restored anything.
+                feed.send([{"time": 1.7e9 + 1000 * rounds, "key": "customer-0", "mark": "m0"}])
+                restart, extra = measured(*run), extra + 1
                 report = json.loads(measured(*COMMAND, "inspect", *where, "--json").out)
-                assert (report["events"], report["keys"]) == (rounds * KEYS, KEYS)
+                assert (report["events"], report["keys"]) == (rounds * KEYS + extra, KEYS)
                 assert report["evictions"] == 0
-                restore = re.search(r"Took partition 0 at offset \d+ in ([\d.]+) s", restart.err)[1]
+                took = re.search(r"Took partition 0 at offset \d+ in ([\d.]+) s", restart.err)
+                assert took, restart.err
                 print(
                     f"{client}, {rounds * KEYS:,} events: peak {learning.peak:.0f} MiB, and "
-                    f"{restart.peak:.0f} MiB in a restart, which restored in {restore} s",
+                    f"{restart.peak:.0f} MiB in a restart, which restored in {took[1]} s",
                     flush=True,
                 )
 
