@@ -12,11 +12,14 @@ _WITH_ZONE = [
 ]
 _WITHOUT_ZONE = [form.removesuffix("%#z") for form in _WITH_ZONE]
 _BARE = ["%F", "%Y/%m/%d"]
-_COMPACT = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
+# By their digits. Not 10: dates with an hour look like this century's seconds since 1970.
+_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S%.f", 17: "%Y%m%d%H%M%S%3f"}
 _YEAR_FIRST = r"^\d{4}[-/]"
 _COMPACT_DATE = (
-    r"^(1[89]|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){2})?$"
+    r"^(1[89]|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+    r"(([01]\d|2[0-3])[0-5]\d([0-5]\d(\d{3}|\.\d+)?)?)?$"
 )
+_UNKNOWN_DATE = r"^(0|-1|-?9{4,})$"
 _DAY_OR_MONTH_FIRST = re.compile(
     r"\d{1,2}([-/.])\d{1,2}\1(\d{4}|\d\d)( \d?\d:\d\d(:\d\d)?( [AP]M)?)?"
 )
@@ -26,8 +29,10 @@ _LIMIT = 2**63 // 1000  # in microseconds: the years 1678 to 2261
 
 def compact_format(texts: pl.Series) -> str | None:
     """The format of values like 19911220, which must not be taken for seconds."""
-    looks = texts.str.contains(_COMPACT_DATE)
-    return _COMPACT[len(texts.filter(looks)[0])] if looks.sum() > 0.9 * len(texts) else None
+    dates = texts.filter(texts.str.contains(_COMPACT_DATE))
+    if len(dates) <= (len(texts) - texts.str.contains(_UNKNOWN_DATE).sum()) / 2:
+        return None
+    return _COMPACT[min(dates.str.find(r"\.|$").mode())]
 
 
 def has_time_of_day(form: str) -> bool:

@@ -50,13 +50,14 @@ class TimeReader:
             self.clock = Clock("number", 1, None)
             return
         numbers = _numbers(sample).native.drop_nulls()
-        form = self.format
-        if not (form or counted) and len(numbers):
-            form = compact_format(numbers.cast(pl.String).str.strip_suffix(".0"))
-        reader = DateReader(options.timezone, form)
+        form, reader = self.format, DateReader(options.timezone, self.format)
         undecided = sample.clear() if len(numbers) > len(sample) / 2 and not form else sample
         dates = reader.read(_as_digits(undecided) if form else undecided).drop_nulls()
-        if len(numbers) > len(dates) and not form:
+        mostly_numbers = len(numbers) > len(dates)
+        if mostly_numbers and not (form or counted) and (form := _compact_format(numbers)):
+            reader = DateReader(options.timezone, form)
+            dates = reader.read(_as_digits(sample)).drop_nulls()
+        if mostly_numbers and not form:
             self._settle_on_numbers(float(np.median(np.abs(numbers.to_numpy().astype(float)))))
         elif len(dates):
             self.format, self._dates = form, reader
@@ -209,6 +210,10 @@ def column_of(value: Any) -> pl.Series:
 def _as_digits(column: pl.Series) -> pl.Series:
     """19911220 may arrive as a float, where its column has gaps."""
     return column if column.dtype.is_temporal() else column.cast(pl.String).str.strip_suffix(".0")
+
+
+def _compact_format(numbers: pl.Series) -> str | None:
+    return compact_format(_as_digits(numbers))
 
 
 def _split(whole: pl.Series) -> Times:

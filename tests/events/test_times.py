@@ -31,6 +31,9 @@ def shown(times, **options):
         (19911220, "1991-12-20"),
         (19911220.0, "1991-12-20"),
         (20240131093015, "2024-01-31T09:30:15Z"),
+        (202401310930, "2024-01-31T09:30:00Z"),
+        ("20240131093015.25", "2024-01-31T09:30:15.250Z"),
+        (20240131093015123, "2024-01-31T09:30:15.123Z"),
         (date(2024, 1, 31), "2024-01-31"),
         (datetime(2024, 1, 31, 9, 30), "2024-01-31T09:30:00Z"),
     ],
@@ -152,3 +155,18 @@ def test_typed_durations_are_times():
     batch = decoded({"time": [timedelta(seconds=2), None]})
     assert batch.clock.to_seconds(batch.events["time"][0]) == 2
     assert batch.rejected["reason"].to_list() == ["bad_time: it is missing"]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["19911220", "19911221", "0", "0", "99999999", "-1"],
+        ["19911220", "19911221", "19911200"],
+        ["1991-12-20", "1991-12-21", "19911222"],
+    ],
+)
+def test_a_few_odd_values_do_not_choose_the_clock(times):
+    reader = TimeReader(EventOptions())
+    reader.settle(pl.Series(times))
+    read = reader.read(pl.Series(times)).native.drop_nulls()
+    assert reader.clock.written(read).to_list() == ["1991-12-20", "1991-12-21"]
