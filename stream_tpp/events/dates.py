@@ -63,8 +63,9 @@ def _years_fit(texts: pl.Series, form: str) -> bool:
 
 class DateReader:
     def __init__(self, timezone: str, form: str | None = None) -> None:
-        self._timezone = timezone
-        self._form = form
+        self._timezone = "UTC" if form and "%s" in form else timezone
+        # Python's way to write a fraction would here count nanoseconds, and .5 be five of them.
+        form = form and form.replace(".%f", "%.f")
         self._forms = [form] if form else [*_WITH_ZONE, *_WITHOUT_ZONE, *_BARE]
 
     def read(self, values: pl.Series) -> pl.Series:
@@ -92,7 +93,8 @@ class DateReader:
                 coarse = texts.str.to_datetime(form, time_unit="us", strict=False, cache=False)
                 moments = moments.set(self._from_typed(coarse).is_null(), None)
         except pl.exceptions.PolarsError as error:
-            raise InputError(f'--time-format "{form}" cannot be used: {error}') from None
+            cause = str(error).partition("\n")[0]
+            raise InputError(f'--time-format "{form}" cannot be used: {cause}') from None
         return self._from_typed(moments)
 
     def _from_typed(self, values: pl.Series) -> pl.Series:

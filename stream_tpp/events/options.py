@@ -56,6 +56,7 @@ class EventOptions:
                 "--time-format is for dates; --time-unit and --time-origin are for numbers. "
                 "Give one kind."
             )
+        _check_format(self.time_format or "", self.timezone)
         seconds(self.lateness or 0, "--lateness")
         try:
             zoneinfo.ZoneInfo(self.timezone)
@@ -79,3 +80,17 @@ class EventOptions:
     @property
     def mark_fields(self) -> Fields:
         return self.mark or ("mark",)
+
+
+def _check_format(form: str, timezone: str) -> None:
+    """Refuse what would be read without a complaint, but wrongly."""
+    if "%f" in form.replace(".%f", ""):
+        raise InputError(
+            f'--time-format "{form}" must say how long its fraction is. '
+            "For %f, write %3f, %6f or %9f."
+        )
+    if "%Z" in form and timezone == "UTC":
+        raise InputError(
+            f'--time-format "{form}" cannot tell the zone from a name like EST. '
+            "Add --timezone, or for times in UTC write UTC in place of %Z."
+        )

@@ -170,3 +170,22 @@ def test_a_few_odd_values_do_not_choose_the_clock(times):
     reader.settle(pl.Series(times))
     read = reader.read(pl.Series(times)).native.drop_nulls()
     assert reader.clock.written(read).to_list() == ["1991-12-20", "1991-12-21"]
+
+
+@pytest.mark.parametrize(
+    ("text", "form", "expected"),
+    [
+        ("31/01/2024 09:30:15.25", "%d/%m/%Y %H:%M:%S.%f", "2024-01-31T14:30:15.250Z"),
+        ("2024-01-31 09:30:15,250", "%F %T,%3f", "2024-01-31T14:30:15.250Z"),
+        ("2024-01-31 09:30:15 EST", "%F %T %Z", "2024-01-31T14:30:15Z"),
+        ("1706711415", "%s", "2024-01-31T14:30:15Z"),
+    ],
+)
+def test_formats_mean_what_they_do_in_python(text, form, expected):
+    assert shown([text], time_format=form, timezone="America/Toronto") == [expected]
+
+
+@pytest.mark.parametrize(("form", "advice"), [("%F %T,%f", "%3f"), ("%F %T %Z", "--timezone")])
+def test_a_format_that_would_misread_is_refused(form, advice):
+    with pytest.raises(InputError, match=advice):
+        EventOptions(time_format=form)
