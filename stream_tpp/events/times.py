@@ -16,6 +16,7 @@ from stream_tpp.events.options import EventOptions
 # The least size at which a number is taken to count from 1970 in each unit.
 _EPOCH_SIZES = {"ns": 1e17, "us": 1e14, "ms": 1e11, "s": 3e8}
 _THIS_CENTURY = (1e9, 4e9)  # in seconds since 1970
+_YEARS = (1900, 2100)
 _LARGEST = 1e100
 _SAMPLE = 1000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -91,12 +92,7 @@ class TimeReader:
         self.clock, self.format = clock, form
         self._dates = DateReader(self._options.timezone, form)
         if clock.kind == "number" and clock.origin == 0 and not self._options.time_origin:
-            others = [NANOSECONDS[unit] for unit in _EPOCH_SIZES]
-            self._other_units = [
-                (_THIS_CENTURY[0] * SECOND / unit, _THIS_CENTURY[1] * SECOND / unit)
-                for unit in others
-                if unit != clock.unit
-            ]
+            self._other_units = _other_units(clock)
 
     def read(self, column: pl.Series) -> Times:
         """A live stream's clock follows its first readable time, wherever batches are cut."""
@@ -108,7 +104,7 @@ class TimeReader:
                 self.settle(part.filter(readable).head(1))
         if self.clock is None or self.clock.kind != "number":
             return _split(self._dates.read(_as_digits(column) if self.format else column))
-        times = _numbers(column)
+        times = _numbers(column, self.clock.unit)
         for low, high in self._other_units:
             if (foreign := (times.values >= low) & (times.values < high)).any():
                 times = times._replace(native=times.native.set(pl.Series(foreign), None))
@@ -165,8 +161,13 @@ class TimeReader:
 def locate(moment: Any, clock: Clock, timezone: str, setting: str) -> Time:
     """A time given as a setting, on the stream's clock: a date, or a number like the stream's."""
     column = column_of(moment)
-    number = _numbers(column)
+    number = _numbers(column, clock.unit)
     if number.native.count() and clock.kind == "number":
+        if clock.origin == 0 and clock.unit <= SECOND and _is_foreign(number.native, clock):
+            raise InputError(
+                f"{setting} {moment} is not in the unit of the stream's times, which count from "
+                "1970. Give a number like theirs, or a date such as 2024-01-31."
+            )
         return Time(float(number.values[0]), float(number.rests[0]))
     if number.native.count():
         reader = TimeReader(EventOptions(timezone=timezone))
@@ -181,6 +182,18 @@ def locate(moment: Any, clock: Clock, timezone: str, setting: str) -> Time:
             "Give a number, or say with --time-origin where they count from."
         )
     return clock.converted(Time.of(instant), Clock("datetime"))
+
+
+def _is_foreign(number: pl.Series, clock: Clock) -> bool:
+    """Whether one number is plainly a year, a date, or a count from 1970 in another unit."""
+    spans = [_YEARS, *_other_units(clock)]
+    return any(low <= number[0] < high for low, high in spans) or bool(_compact_format(number))
+
+
+def _other_units(clock: Clock) -> list[tuple[float, float]]:
+    """This century, in each epoch unit but the clock's."""
+    units = [NANOSECONDS[name] for name in _EPOCH_SIZES if NANOSECONDS[name] != clock.unit]
+    return [(_THIS_CENTURY[0] * SECOND / unit, _THIS_CENTURY[1] * SECOND / unit) for unit in units]
 
 
 def read_date(moment: Any, timezone: str, setting: str, local: bool) -> int:
@@ -200,6 +213,8 @@ def read_date(moment: Any, timezone: str, setting: str, local: bool) -> int:
 def column_of(value: Any) -> pl.Series:
     if isinstance(value, np.datetime64):
         return pl.Series(np.array([value], "datetime64[ns]"))
+    if isinstance(value, np.timedelta64):
+        return pl.Series(np.array([value], "timedelta64[ns]"))
     if isinstance(value, date) and type(value) not in (date, datetime):
         return pl.Series([value.isoformat()])  # pandas' Timestamp, with its nanoseconds
     if isinstance(value, date | timedelta) or value is None:
@@ -223,9 +238,11 @@ def _split(whole: pl.Series) -> Times:
         return Times(whole, values, (numbers - values.astype(np.int64)).astype(np.float64))
 
 
-def _numbers(column: pl.Series) -> Times:
+def _numbers(column: pl.Series, unit: int = 1) -> Times:
+    """A typed duration is counted in `unit` nanoseconds."""
     if isinstance(column.dtype, pl.Duration):
-        return _split(column.dt.total_nanoseconds())
+        counts = column.dt.total_nanoseconds()
+        column = counts / unit if (counts % unit != 0).any() else counts // unit
     if column.dtype.is_integer():
         return _split(column.cast(pl.Int64, strict=False))
     whole = None

@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -7,7 +8,7 @@ from stream_tpp.errors import InputError
 from stream_tpp.events.clock import Clock, Time
 from stream_tpp.events.durations import NANOSECONDS, seconds, written
 from stream_tpp.events.options import EventOptions
-from stream_tpp.events.times import TimeReader
+from stream_tpp.events.times import TimeReader, locate
 from tests.tables import decoded
 
 
@@ -189,3 +190,10 @@ def test_formats_mean_what_they_do_in_python(text, form, expected):
 def test_a_format_that_would_misread_is_refused(form, advice):
     with pytest.raises(InputError, match=advice):
         EventOptions(time_format=form)
+
+
+@pytest.mark.parametrize("span", [timedelta(seconds=2.5), np.timedelta64(2500, "ms")])
+def test_a_typed_duration_is_counted_in_the_unit_of_the_clock(span):
+    reader = TimeReader(EventOptions(time_unit="ms"))
+    reader.read_one(1000)
+    assert reader.read_one(span) == locate(span, reader.clock, "UTC", "at") == (2500, 0)
