@@ -1,5 +1,6 @@
 """A column of times, however it is written, as exact numbers on one clock."""
 
+import re
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from stream_tpp.events.options import EventOptions
 _EPOCH_SIZES = {"ns": 1e17, "us": 1e14, "ms": 1e11, "s": 3e8}
 _THIS_CENTURY = (1e9, 4e9)  # in seconds since 1970
 _YEARS = (1900, 2100)
+_CLOCK_TIME = re.compile(r"\d?\d:\d\d[\d:.]*")
 _LARGEST = 1e100
 _SAMPLE = 1000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -155,7 +157,14 @@ class TimeReader:
             return f"does not fit the format {self.format}{advice}"
         if hint := format_hint(text):
             return f"may have its day or its month first. {hint}"
-        return f"is not a date from 1678 to 2261{'' if self.clock else ' or a finite number'}"
+        if self.clock:
+            return "is not a date from 1678 to 2261"
+        if _CLOCK_TIME.fullmatch(text):
+            return "is a time of day without a date. To join two fields, give --time twice"
+        return (
+            "is not a date from 1678 to 2261 or a finite number. "
+            "For dates in another form, give --time-format"
+        )
 
 
 def locate(moment: Any, clock: Clock, timezone: str, setting: str) -> Time:

@@ -1,7 +1,9 @@
 """CSV as tables of text. A broken row is set aside, and its neighbours are read as they stand."""
 
+import codecs
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from stream_tpp.events.batch import SURPLUS, Cause, reasons_at
 from stream_tpp.events.messages import LONGEST_MESSAGE
 
 _LONGEST_ROW = 100  # lines; a quote that stays open longer was never meant to be one
+_OTHER_SEPARATOR = re.compile(r"[;\t|]")
 _UNCLOSED = Cause.MALFORMED.because("a quote is not closed")
 _TOO_LONG = Cause.OVER_LIMIT.because(f"the line exceeds {LONGEST_MESSAGE:,} bytes")
 
@@ -35,11 +38,17 @@ class CsvReader:
         block = next((block.lstrip() for block in self._blocks if block.strip()), None)
         if block is None:
             raise InputError(f"{source} is empty.")
+        if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise InputError(f"{source} is UTF-16 text. Save it as UTF-8.")
         lines = io.BytesIO(block)
         try:
             names = next(csv.reader(line.decode(errors="replace") for line in lines))
         except csv.Error as error:
             raise InputError(f"{source} does not start with a CSV header: {error}") from None
+        if len(names) == 1 and (separator := _OTHER_SEPARATOR.search(names[0].strip())):
+            raise InputError(
+                f"{source} has {separator[0]!r} between its columns. Save it with commas."
+            )
         self._unread = lines.read()
         return names
 

@@ -160,6 +160,11 @@ class FileSource:
     def _json_lines(self, stream: IO[bytes], decoder: Decoder) -> Iterator[Records]:
         first = 0
         for lines in map(filled_lines, _blocks(stream)):
+            if not first and _opens_array(lines):
+                raise InputError(
+                    f"{self.file} is one JSON array, but must have one object a line. "
+                    "Try: jq -c '.[]'"
+                )
             if not self.fields or not self.decoder.named_fields.keys() <= set(self.fields):
                 self.fields = list(dict.fromkeys(self.fields + field_names(lines)))
             yield message_records(lines, offsets(first, len(lines)), decoder)
@@ -175,3 +180,9 @@ class FileSource:
 
 def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
     return line_blocks(iter(lambda: stream.read(_BLOCK_BYTES), b""))
+
+
+def _opens_array(lines: list[bytes]) -> bool:
+    """An array that ends on its line, with others after it, is only a bad record."""
+    opening = lines[0].strip() if lines else b""
+    return opening.startswith(b"[") and (len(lines) == 1 or not opening.endswith(b"]"))

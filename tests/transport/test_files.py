@@ -95,3 +95,25 @@ def test_binary_labels_are_read_as_text(cli):
     run = cli("run", "in.parquet")
     assert [each["key"] for each in records(run.out)] == ["a"]
     assert "the key is not UTF-8" in run.err
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("in.json", b'[\n{"time":1},\n{"time":2}\n]\n', "one JSON array"),
+        ("in.json", b'[{"time":1},{"time":2}]', "one JSON array"),
+        ("in.csv", b"time;key\n1;a\n", "';' between its columns"),
+        ("in.csv", b"time\tkey\n1\ta\n", "between its columns"),
+        ("in.csv", "time,key\n1,a\n".encode("utf-16"), "UTF-16"),
+        ("in.csv", b"date,time\n2024-01-31,09:30:00\n", "--time twice"),
+        ("in.csv", b"time\n31 Jan 2024\n", "--time-format"),
+    ],
+)
+def test_a_file_in_another_form_is_refused_with_the_cause(cli, name, text, cause):
+    Path(name).write_bytes(text)
+    assert cause in cli("run", name, status=2).err
+
+
+def test_an_array_among_objects_is_one_bad_record(cli):
+    Path("in.jsonl").write_text('[1]\n{"time":2}\n')
+    assert [each["offset"] for each in records(cli("run", "in.jsonl").out)] == [1]
