@@ -201,7 +201,10 @@ def label_of(value: object) -> str | None:
         return value.strip() or None
     if value is None or type(value) is int or isinstance(value, np.integer):
         return None if value is None else str(value)
-    label: str | None = _label_part(pl.Series([value])).cast(pl.String)[0]
+    column = pl.Series([value])
+    if column.dtype == pl.Object:  # such as pandas' NA, or a UUID
+        return None if str(value) == "<NA>" else label_of(str(value))
+    label: str | None = _label_part(column).cast(pl.String)[0]
     return label
 
 

@@ -28,6 +28,13 @@ def holds_bytes(kind: object) -> bool:
 
 
 def table_records(table: pl.DataFrame, first: int, faults: pl.Series | None = None) -> Records:
+    if pl.Object in table.dtypes:  # such as UUIDs, with which polars can do nothing
+        table = table.with_columns(_as_text(each) for each in table if each.dtype == pl.Object)
     fields = {column.name: column for column in flat_columns(table)}
     printable = table.drop(name for name, kind in table.schema.items() if holds_bytes(kind))
     return Records(offsets(first, table.height), fields, printable.to_struct(), faults)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    texts = [None if each is None else str(each) for each in column]
+    return pl.Series(column.name, texts, pl.String)

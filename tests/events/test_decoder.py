@@ -1,8 +1,12 @@
+from uuid import UUID
+
+import pandas as pd
 import polars as pl
 import pytest
 
 from stream_tpp.errors import InputError
 from stream_tpp.events import duplicates
+from stream_tpp.events.decoder import label_of
 from stream_tpp.events.duplicates import RecentIds
 from tests.tables import decoded
 
@@ -138,3 +142,9 @@ def test_only_recent_ids_are_remembered(monkeypatch):
     ids = RecentIds()
     repeats(ids, list("aaa"), [1, 2, 3])
     assert repeats(RecentIds(ids.in_order), list("aaa"), [3, 2, 1]) == [True, True, False]
+
+
+def test_any_object_can_be_a_label():
+    assert [label_of(UUID(int=1)), label_of(pd.NA)] == [str(UUID(int=1)), None]
+    batch = decoded({"time": [1, 2], "key": [UUID(int=1), None]})
+    assert batch.events["key"].to_list() == [str(UUID(int=1)), None]
