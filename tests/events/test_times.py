@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -7,7 +8,7 @@ from stream_tpp.errors import InputError
 from stream_tpp.events.clock import Clock, Time
 from stream_tpp.events.durations import NANOSECONDS, seconds, written
 from stream_tpp.events.options import EventOptions
-from stream_tpp.events.times import TimeReader
+from stream_tpp.events.times import TimeReader, locate
 from tests.tables import decoded
 
 
@@ -31,6 +32,9 @@ def shown(times, **options):
         (19911220, "1991-12-20"),
         (19911220.0, "1991-12-20"),
         (20240131093015, "2024-01-31T09:30:15Z"),
+        (202401310930, "2024-01-31T09:30:00Z"),
+        ("20240131093015.25", "2024-01-31T09:30:15.250Z"),
+        (20240131093015123, "2024-01-31T09:30:15.123Z"),
         (date(2024, 1, 31), "2024-01-31"),
         (datetime(2024, 1, 31, 9, 30), "2024-01-31T09:30:00Z"),
     ],
@@ -152,3 +156,44 @@ def test_typed_durations_are_times():
     batch = decoded({"time": [timedelta(seconds=2), None]})
     assert batch.clock.to_seconds(batch.events["time"][0]) == 2
     assert batch.rejected["reason"].to_list() == ["bad_time: it is missing"]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["19911220", "19911221", "0", "0", "99999999", "-1"],
+        ["19911220", "19911221", "19911200"],
+        ["1991-12-20", "1991-12-21", "19911222"],
+    ],
+)
+def test_a_few_odd_values_do_not_choose_the_clock(times):
+    reader = TimeReader(EventOptions())
+    reader.settle(pl.Series(times))
+    read = reader.read(pl.Series(times)).native.drop_nulls()
+    assert reader.clock.written(read).to_list() == ["1991-12-20", "1991-12-21"]
+
+
+@pytest.mark.parametrize(
+    ("text", "form", "expected"),
+    [
+        ("31/01/2024 09:30:15.25", "%d/%m/%Y %H:%M:%S.%f", "2024-01-31T14:30:15.250Z"),
+        ("2024-01-31 09:30:15,250", "%F %T,%3f", "2024-01-31T14:30:15.250Z"),
+        ("2024-01-31 09:30:15 EST", "%F %T %Z", "2024-01-31T14:30:15Z"),
+        ("1706711415", "%s", "2024-01-31T14:30:15Z"),
+    ],
+)
+def test_formats_mean_what_they_do_in_python(text, form, expected):
+    assert shown([text], time_format=form, timezone="America/Toronto") == [expected]
+
+
+@pytest.mark.parametrize(("form", "advice"), [("%F %T,%f", "%3f"), ("%F %T %Z", "--timezone")])
+def test_a_format_that_would_misread_is_refused(form, advice):
+    with pytest.raises(InputError, match=advice):
+        EventOptions(time_format=form)
+
+
+@pytest.mark.parametrize("span", [timedelta(seconds=2.5), np.timedelta64(2500, "ms")])
+def test_a_typed_duration_is_counted_in_the_unit_of_the_clock(span):
+    reader = TimeReader(EventOptions(time_unit="ms"))
+    reader.read_one(1000)
+    assert reader.read_one(span) == locate(span, reader.clock, "UTC", "at") == (2500, 0)
