@@ -1,5 +1,6 @@
 """A column of times, however it is written, as exact numbers on one clock."""
 
+import re
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from stream_tpp.events.options import EventOptions
 # The least size at which a number is taken to count from 1970 in each unit.
 _EPOCH_SIZES = {"ns": 1e17, "us": 1e14, "ms": 1e11, "s": 3e8}
 _THIS_CENTURY = (1e9, 4e9)  # in seconds since 1970
+_YEARS = (1900, 2100)
+_CLOCK_TIME = re.compile(r"\d?\d:\d\d[\d:.]*")
 _LARGEST = 1e100
 _SAMPLE = 1000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -50,13 +53,14 @@ class TimeReader:
             self.clock = Clock("number", 1, None)
             return
         numbers = _numbers(sample).native.drop_nulls()
-        form = self.format
-        if not (form or counted) and len(numbers):
-            form = compact_format(numbers.cast(pl.String).str.strip_suffix(".0"))
-        reader = DateReader(options.timezone, form)
+        form, reader = self.format, DateReader(options.timezone, self.format)
         undecided = sample.clear() if len(numbers) > len(sample) / 2 and not form else sample
         dates = reader.read(_as_digits(undecided) if form else undecided).drop_nulls()
-        if len(numbers) > len(dates) and not form:
+        mostly_numbers = len(numbers) > len(dates)
+        if mostly_numbers and not (form or counted) and (form := _compact_format(numbers)):
+            reader = DateReader(options.timezone, form)
+            dates = reader.read(_as_digits(sample)).drop_nulls()
+        if mostly_numbers and not form:
             self._settle_on_numbers(float(np.median(np.abs(numbers.to_numpy().astype(float)))))
         elif len(dates):
             self.format, self._dates = form, reader
@@ -90,12 +94,7 @@ class TimeReader:
         self.clock, self.format = clock, form
         self._dates = DateReader(self._options.timezone, form)
         if clock.kind == "number" and clock.origin == 0 and not self._options.time_origin:
-            others = [NANOSECONDS[unit] for unit in _EPOCH_SIZES]
-            self._other_units = [
-                (_THIS_CENTURY[0] * SECOND / unit, _THIS_CENTURY[1] * SECOND / unit)
-                for unit in others
-                if unit != clock.unit
-            ]
+            self._other_units = _other_units(clock)
 
     def read(self, column: pl.Series) -> Times:
         """A live stream's clock follows its first readable time, wherever batches are cut."""
@@ -107,7 +106,7 @@ class TimeReader:
                 self.settle(part.filter(readable).head(1))
         if self.clock is None or self.clock.kind != "number":
             return _split(self._dates.read(_as_digits(column) if self.format else column))
-        times = _numbers(column)
+        times = _numbers(column, self.clock.unit)
         for low, high in self._other_units:
             if (foreign := (times.values >= low) & (times.values < high)).any():
                 times = times._replace(native=times.native.set(pl.Series(foreign), None))
@@ -158,14 +157,26 @@ class TimeReader:
             return f"does not fit the format {self.format}{advice}"
         if hint := format_hint(text):
             return f"may have its day or its month first. {hint}"
-        return f"is not a date from 1678 to 2261{'' if self.clock else ' or a finite number'}"
+        if self.clock:
+            return "is not a date from 1678 to 2261"
+        if _CLOCK_TIME.fullmatch(text):
+            return "is a time of day without a date. To join two fields, give --time twice"
+        return (
+            "is not a date from 1678 to 2261 or a finite number. "
+            "For dates in another form, give --time-format"
+        )
 
 
 def locate(moment: Any, clock: Clock, timezone: str, setting: str) -> Time:
     """A time given as a setting, on the stream's clock: a date, or a number like the stream's."""
     column = column_of(moment)
-    number = _numbers(column)
+    number = _numbers(column, clock.unit)
     if number.native.count() and clock.kind == "number":
+        if clock.origin == 0 and clock.unit <= SECOND and _is_foreign(number.native, clock):
+            raise InputError(
+                f"{setting} {moment} is not in the unit of the stream's times, which count from "
+                "1970. Give a number like theirs, or a date such as 2024-01-31."
+            )
         return Time(float(number.values[0]), float(number.rests[0]))
     if number.native.count():
         reader = TimeReader(EventOptions(timezone=timezone))
@@ -180,6 +191,18 @@ def locate(moment: Any, clock: Clock, timezone: str, setting: str) -> Time:
             "Give a number, or say with --time-origin where they count from."
         )
     return clock.converted(Time.of(instant), Clock("datetime"))
+
+
+def _is_foreign(number: pl.Series, clock: Clock) -> bool:
+    """Whether one number is plainly a year, a date, or a count from 1970 in another unit."""
+    spans = [_YEARS, *_other_units(clock)]
+    return any(low <= number[0] < high for low, high in spans) or bool(_compact_format(number))
+
+
+def _other_units(clock: Clock) -> list[tuple[float, float]]:
+    """This century, in each epoch unit but the clock's."""
+    units = [NANOSECONDS[name] for name in _EPOCH_SIZES if NANOSECONDS[name] != clock.unit]
+    return [(_THIS_CENTURY[0] * SECOND / unit, _THIS_CENTURY[1] * SECOND / unit) for unit in units]
 
 
 def read_date(moment: Any, timezone: str, setting: str, local: bool) -> int:
@@ -199,6 +222,8 @@ def read_date(moment: Any, timezone: str, setting: str, local: bool) -> int:
 def column_of(value: Any) -> pl.Series:
     if isinstance(value, np.datetime64):
         return pl.Series(np.array([value], "datetime64[ns]"))
+    if isinstance(value, np.timedelta64):
+        return pl.Series(np.array([value], "timedelta64[ns]"))
     if isinstance(value, date) and type(value) not in (date, datetime):
         return pl.Series([value.isoformat()])  # pandas' Timestamp, with its nanoseconds
     if isinstance(value, date | timedelta) or value is None:
@@ -211,6 +236,10 @@ def _as_digits(column: pl.Series) -> pl.Series:
     return column if column.dtype.is_temporal() else column.cast(pl.String).str.strip_suffix(".0")
 
 
+def _compact_format(numbers: pl.Series) -> str | None:
+    return compact_format(_as_digits(numbers))
+
+
 def _split(whole: pl.Series) -> Times:
     numbers = whole.fill_null(0).to_numpy()
     values = numbers.astype(np.float64)
@@ -218,9 +247,11 @@ def _split(whole: pl.Series) -> Times:
         return Times(whole, values, (numbers - values.astype(np.int64)).astype(np.float64))
 
 
-def _numbers(column: pl.Series) -> Times:
+def _numbers(column: pl.Series, unit: int = 1) -> Times:
+    """A typed duration is counted in `unit` nanoseconds."""
     if isinstance(column.dtype, pl.Duration):
-        return _split(column.dt.total_nanoseconds())
+        counts = column.dt.total_nanoseconds()
+        column = counts / unit if (counts % unit != 0).any() else counts // unit
     if column.dtype.is_integer():
         return _split(column.cast(pl.Int64, strict=False))
     whole = None

@@ -1,8 +1,12 @@
+from uuid import UUID
+
+import pandas as pd
 import polars as pl
 import pytest
 
 from stream_tpp.errors import InputError
 from stream_tpp.events import duplicates
+from stream_tpp.events.decoder import label_of
 from stream_tpp.events.duplicates import RecentIds
 from tests.tables import decoded
 
@@ -10,6 +14,7 @@ ORDERS = {
     "time": [0, 1, 2, 3, 4],
     "status": ["OPEN", "CANCELLED", None, " OPEN ", "DONE"],
     "size": ["10", "9", "10.0", "", "abc"],
+    "laid": ["2010/01/05 00:00:00+00", "2010/07/05 00:00:00+00", "20100105", "20100705", "soon"],
     "serial": [str(2**53 + n) for n in range(5)],
 }
 
@@ -20,6 +25,10 @@ ORDERS = {
         (["status=OPEN"], [0, 3]),
         (["status = OPEN, DONE"], [0, 3, 4]),
         (["status!=CANCELLED"], [0, 2, 3, 4]),
+        (["status!='CANCELLED'"], [0, 2, 3, 4]),
+        (["status=OPEN,cut and capped"], [0, 3]),
+        (["laid>=2010-06-01"], [1, 3]),
+        (["laid<'2010-06-01'"], [0, 2]),
         (["status="], [2]),
         (["status<=DONE"], [1, 4]),
         (["size=10"], [0, 2]),
@@ -75,7 +84,15 @@ def test_a_window_does_not_hide_a_bad_time():
         (5, {"since": "2024-01-01"}, "--time-origin"),
         ("2024-01-01", {"until": "5"}, "--until must be a date"),
         ("2024-01-01", {"until": "later"}, "--until must be a time"),
+        (1_700_000_000, {"since": "2023"}, "not in the unit"),
+        (1_700_000_000, {"since": "20231101"}, "not in the unit"),
+        (1_700_000_000_000, {"since": "1700000000"}, "not in the unit"),
+        (1_700_000_000, {"until": "1700000005000"}, "not in the unit"),
         (5, {"where": ("size",)}, "is not a test"),
+        (5, {"where": ("time=>4",)}, "is not one test"),
+        (5, {"where": ("time<>4",)}, "is not one test"),
+        (5, {"where": ("time>=4,5",)}, "is not one test"),
+        (5, {"where": ("time>=4 and time<9",)}, "is not one test"),
         (5, {"timezone": "Mars/Olympus"}, "not a known zone"),
         (5, {"time_format": "%F", "time_unit": "s"}, "Give one kind"),
     ],
@@ -125,3 +142,9 @@ def test_only_recent_ids_are_remembered(monkeypatch):
     ids = RecentIds()
     repeats(ids, list("aaa"), [1, 2, 3])
     assert repeats(RecentIds(ids.in_order), list("aaa"), [3, 2, 1]) == [True, True, False]
+
+
+def test_any_object_can_be_a_label():
+    assert [label_of(UUID(int=1)), label_of(pd.NA)] == [str(UUID(int=1)), None]
+    batch = decoded({"time": [1, 2], "key": [UUID(int=1), None]})
+    assert batch.events["key"].to_list() == [str(UUID(int=1)), None]
