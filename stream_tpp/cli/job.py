@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import sys
 import threading
 from collections.abc import Sequence
@@ -87,6 +88,8 @@ class Job:
         if not isinstance(source, Topic):
             for name in given(self.group, flags_only=True):
                 raise InputError(f"{flag(name)} is for Kafka, but the source is {source}.")
+        if self.events.columns and not isinstance(source, File):
+            raise InputError(f"--columns names a CSV file's columns, but {source} holds JSON.")
         if self.options.state and not isinstance(source, File):
             raise InputError("--state resumes a file. A Kafka group keeps its state in a topic.")
         if self.options.state and not all(isinstance(place, File) for place in places):
@@ -112,6 +115,8 @@ class Job:
             others_paths = taken + (loaded if path in outputs else [])
             if not path.is_char_device() and path.resolve() in map(Path.resolve, others_paths):
                 raise InputError(f"{path} is named twice, and would be overwritten.")
+            if isinstance(source, Standard) and _is_standard_input(path):
+                raise InputError(f"{path} is the standard input, and would be overwritten.")
             taken.append(path)
 
     def _new_engine(self) -> Engine:
@@ -124,6 +129,10 @@ class Job:
             engine.expect_overlap()
             engine.freeze(self.options.frozen)
         return engines
+
+
+def _is_standard_input(path: Path) -> bool:
+    return path.is_file() and os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))
 
 
 def check_unchanged(path: str, engine: Engine, settings: dict[str, Any]) -> None:

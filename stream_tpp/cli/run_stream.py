@@ -1,6 +1,8 @@
 """`run` on a file or standard input."""
 
+import functools
 import logging
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,8 +13,9 @@ from stream_tpp.cli.terminal import progress, stop_requests
 from stream_tpp.engine import snapshot
 from stream_tpp.engine.engine import Output
 from stream_tpp.engine.pipeline import Pipeline
-from stream_tpp.errors import TransportError
-from stream_tpp.events.batch import RAW, Batch
+from stream_tpp.errors import InputError, TransportError
+from stream_tpp.transport.sinks import Sink
+from stream_tpp.events.batch import RAW, Batch, Cause
 from stream_tpp.events.decoder import Decoder
 from stream_tpp.events.messages import field_names
 from stream_tpp.transport.checkpoints import Checkpoints
@@ -39,6 +42,8 @@ def run_stream(job: Job) -> None:
         batches = _introduced(job, decoder, standard_input(decoder, job.stop))
     pipeline = Pipeline(job.engines, decoder, live=total is None)
     if job.options.check:
+        if total is None and not sys.stdin.isatty():
+            next((batch for batch in batches if batch and batch.events.height), None)
         _log.info("The settings are sound.")
         return
 
@@ -49,6 +54,9 @@ def run_stream(job: Job) -> None:
     if not job.stop.is_set():
         pipeline.end()
     narration.say_summary(job.tally, job.engines, time.monotonic() - started)
+    repeats = {Cause.ALREADY_SEEN.value, Cause.DUPLICATE.value}
+    if not (job.tally.events or job.tally.filtered or checkpoints) and (+job.tally.rejected).keys() - repeats:
+        raise InputError(f"No record of {job.source} could be used, for the reasons above.")
     if job.options.save:
         snapshot.save(job.engines, Path(job.options.save))
     if "results" not in job.places:
@@ -102,14 +110,18 @@ def _pump(
     total: int | None,
     checkpoints: Checkpoints | None,
 ) -> None:
-    sinks = {
-        role: job.open(place, checkpoints.mark(role) if checkpoints else 0)
-        for role, place in job.places.items()
-    }
     clock_changes: set[float] = set()
 
+    @functools.cache
+    def sinks() -> dict[str, Sink]:
+        """Opened late, so that input that is refused does not empty an old file."""
+        return {
+            role: job.open(place, checkpoints.mark(role) if checkpoints else 0)
+            for role, place in job.places.items()
+        }
+
     def publish(output: Output) -> None:
-        for role, sink in sinks.items():
+        for role, sink in sinks().items():
             sink.write(getattr(output, role))
         job.tally.add(output)
 
@@ -122,7 +134,7 @@ def _pump(
             elif (until := pipeline.overdue()) is not None:
                 publish(pipeline.release(until, job.results))
             if checkpoints and checkpoints.due:
-                checkpoints.save(job.engines, sinks)
+                checkpoints.save(job.engines, sinks())
             job.health.beat()
             report(job.tally.records)
             if job.options.http:
@@ -132,5 +144,6 @@ def _pump(
                 break
     if (until := pipeline.last_held()) is not None:
         publish(pipeline.release(until, job.results))
+    opened = sinks()  # even an empty input replaces its outputs
     if checkpoints:
-        checkpoints.save(job.engines, sinks)
+        checkpoints.save(job.engines, opened)

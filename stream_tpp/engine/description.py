@@ -76,8 +76,9 @@ def engine_of(engines: Sequence[Engine], key: Label) -> Engine:
     """The one that has learned a key."""
     engine = engines[holder(engines, key)]
     if key not in engine.core.keys.numbers:
-        some = ", ".join(str(each) for each in busiest_keys(engines)[:5])
-        raise InputError(f'The model has no key "{key}". Its busiest keys are: {some}.')
+        some = ", ".join(filter(None, busiest_keys(engines)[:5]))
+        hint = f"Its busiest keys are: {some}." if some else "It has none: leave the key out."
+        raise InputError(f'The model has no key "{key}". {hint}')
     return engine
 
 

@@ -19,7 +19,7 @@ from stream_tpp.engine.labels import Label
 from stream_tpp.engine.options import EngineOptions, ResultOptions
 from stream_tpp.errors import InputError
 from stream_tpp.estimators.frames import column_names, like, to_polars
-from stream_tpp.events.batch import NO_REJECTIONS
+from stream_tpp.events.batch import NO_REJECTIONS, VALUE
 from stream_tpp.events.clock import Clock, Time
 from stream_tpp.events.decoder import LABEL_JOINER, Decoder, label_of
 from stream_tpp.events.durations import Duration, seconds
@@ -28,6 +28,8 @@ from stream_tpp.events.options import EventOptions, Fields, TimeUnit
 from stream_tpp.events.tables import table_records
 from stream_tpp.events.times import TimeReader
 from stream_tpp.models.registry import make_model, settings_of
+
+_ENOUGH_ROWS = 20  # to tell that a frame is out of order
 
 FieldNames = str | Sequence[str] | None
 
@@ -182,6 +184,7 @@ class PointProcess(base.AnomalyDetector):
                 f"Nothing was learned: {batch.rejected.height} of the rows cannot be read. "
                 f"The first is row {offset - self._rows}: {reason}."
             )
+        _check_order(batch.events)
         if not self._begun:
             self._begin()
         engine = self._engine
@@ -207,6 +210,18 @@ class PointProcess(base.AnomalyDetector):
             self._decoder.require_fields([str(name) for name in x], "The event", "field")
         key, mark = _label(x, keys, bool(options.key)), _label(x, marks, bool(options.mark))
         return reader.read_one(written), key, mark
+
+
+def _check_order(events: pl.DataFrame) -> None:
+    """A few late rows are normal. Where most are late, the frame was meant to be sorted."""
+    if events.height < _ENOUGH_ROWS or events[VALUE].is_sorted():
+        return
+    late = events.select((pl.col(VALUE) < pl.col(VALUE).cum_max().over("key")).mean()).item()
+    if late > 0.5:
+        raise InputError(
+            f"Nothing was learned: {late:.0%} of the rows come after a later one of their key. "
+            "Rows are learned in the order given, so sort them by time."
+        )
 
 
 def _label(x: dict[Any, Any], fields: Fields, required: bool) -> Label:

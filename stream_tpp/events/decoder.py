@@ -212,8 +212,9 @@ def _label_part(column: pl.Series) -> pl.Series:
     if column.dtype.is_integer():
         return column
     column = _single(column)
-    text = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
-    text = text.str.strip_chars()
+    if column.dtype.is_float():  # pandas makes floats of whole numbers where one is missing
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    text = column.cast(pl.String).str.strip_chars()
     empty = text == ""
     return text.set(empty, None) if empty.any() else text
 

@@ -18,9 +18,10 @@ _WAKE_SECONDS = 0.2
 
 
 def standard_input(decoder: Decoder, stop: threading.Event) -> Iterator[Batch | None]:
-    """Yields None now and then while nothing comes."""
+    """Yields None now and then while nothing comes, and no batch until a record is usable."""
     first, usable = 0, False
     opening: list[bytes] = []
+    held: list[Batch] = []
     for lines in map(filled_lines, line_blocks(_pieces(stop))):
         if not lines:
             yield None
@@ -32,7 +33,9 @@ def standard_input(decoder: Decoder, stop: threading.Event) -> Iterator[Batch | 
             opening += lines[:_PATIENCE]
             if first >= _PATIENCE:
                 refuse_messages(opening, decoder, "The input")
-        yield batch
+        held.append(batch)
+        while usable and held:
+            yield held.pop(0)
     if opening and not usable:
         refuse_messages(opening, decoder, "The input")
 

@@ -89,3 +89,23 @@ def test_a_full_disk_is_status_1(cli):
     Path("out.csv").symlink_to("/dev/full")
     failure = cli("run", write(trades(20), "in.csv"), "--out", "out.csv", status=1)
     assert "No space left" in failure.err
+
+
+def test_a_run_on_standard_input_destroys_no_file(piped):
+    before = Path(write(trades(20), "in.jsonl")).read_bytes()
+    assert "is the standard input" in piped("in.jsonl", "--out", "in.jsonl", status=2).err
+    Path("old.csv").write_text("kept")
+    piped("in.jsonl", "--time", "nope", "--out", "old.csv", status=2)
+    assert (Path("in.jsonl").read_bytes(), Path("old.csv").read_text()) == (before, "kept")
+
+
+def test_a_check_reads_the_start_of_standard_input(piped):
+    write(trades(20), "in.jsonl")
+    assert "sound" in piped("in.jsonl", "--check").err
+    assert '"nope"' in piped("in.jsonl", "--check", "--time", "nope", status=2).err
+
+
+def test_a_file_of_which_no_row_can_be_used_saves_nothing(cli):
+    Path("in.csv").write_bytes("time,key\n1,café\n2,café\n".encode("cp1252"))
+    assert "No record of in.csv" in cli("run", "in.csv", "--save", "model.tpp", status=2).err
+    assert not Path("model.tpp").exists()

@@ -107,3 +107,24 @@ def test_an_unusable_frame_is_explained(frame, message):
 def test_an_event_without_a_time_is_explained(event):
     with pytest.raises(InputError, match="time"):
         Hawkes().learn_one(event)
+
+
+def test_a_frame_that_is_newest_first_is_refused_whole():
+    model = Hawkes()
+    with pytest.raises(InputError, match="sort them by time"):
+        model.learn_many({"time": np.arange(100.0)[::-1]})
+    model.learn_many({"time": np.tile(np.arange(10.0), 10), "key": np.repeat(np.arange(10), 10)})
+    assert model.describe()["events"] == 100
+
+
+def test_whole_floats_are_the_same_labels_as_integers():
+    model = Hawkes()
+    model.learn_many({"time": [1, 2], "mark": np.array([1, 2])})
+    model.learn_many({"time": [3, 4, 5], "mark": np.array([1, 2.5, np.nan])})
+    model.learn_one({"time": 6, "mark": 2.0})
+    assert model.marks == ["1", "2", "2.5", None]
+
+
+def test_a_zoned_index_is_read_as_times():
+    times = pd.date_range("2024-01-31 09:00", periods=3, freq="h", tz="Asia/Tokyo")
+    assert Hawkes().process_many({"time": times})["time"][0].startswith("2024-01-31T00:00")
