@@ -14,13 +14,13 @@ from stream_tpp.engine import snapshot
 from stream_tpp.engine.engine import Output
 from stream_tpp.engine.pipeline import Pipeline
 from stream_tpp.errors import InputError, TransportError
-from stream_tpp.transport.sinks import Sink
 from stream_tpp.events.batch import RAW, Batch, Cause
 from stream_tpp.events.decoder import Decoder
 from stream_tpp.events.messages import field_names
 from stream_tpp.transport.checkpoints import Checkpoints
 from stream_tpp.transport.files import FileSource
 from stream_tpp.transport.locations import File
+from stream_tpp.transport.sinks import Sink
 from stream_tpp.transport.standard_input import standard_input
 
 _log = logging.getLogger(__name__)
@@ -55,7 +55,10 @@ def run_stream(job: Job) -> None:
         pipeline.end()
     narration.say_summary(job.tally, job.engines, time.monotonic() - started)
     repeats = {Cause.ALREADY_SEEN.value, Cause.DUPLICATE.value}
-    if not (job.tally.events or job.tally.filtered or checkpoints) and (+job.tally.rejected).keys() - repeats:
+    if (
+        not (job.tally.events or job.tally.filtered or checkpoints)
+        and (+job.tally.rejected).keys() - repeats
+    ):
         raise InputError(f"No record of {job.source} could be used, for the reasons above.")
     if job.options.save:
         snapshot.save(job.engines, Path(job.options.save))

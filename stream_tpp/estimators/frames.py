@@ -11,7 +11,9 @@ from stream_tpp.errors import InputError
 
 
 def column_names(frame: Any) -> list[str]:
-    if isinstance(frame, pl.LazyFrame) or not (isinstance(frame, Mapping) or hasattr(frame, "columns")):
+    if isinstance(frame, pl.LazyFrame) or not (
+        isinstance(frame, Mapping) or hasattr(frame, "columns")
+    ):
         raise InputError(
             "Events must be a pandas or polars frame or a dict of arrays, "
             f"not {type(frame).__name__}."
@@ -55,7 +57,9 @@ def _series(values: Any) -> pl.Series:
         return values
     if hasattr(values, "to_numpy"):
         if getattr(values.dtype, "tz", None):
-            return _series(getattr(values, "dt", values).tz_convert(None)).dt.replace_time_zone("UTC")
+            return _series(getattr(values, "dt", values).tz_convert(None)).dt.replace_time_zone(
+                "UTC"
+            )
         plain = isinstance(values.dtype, np.dtype) and values.dtype != object
         values = values.to_numpy() if plain else values.to_numpy(object, na_value=None)
     if isinstance(values, np.ndarray) and values.dtype.kind in "Mm":

@@ -40,6 +40,7 @@ from stream_tpp.models.protocol import (
 from stream_tpp.models.recurrent.model import RecurrentModel
 from stream_tpp.models.recurrent.state import RecurrentState
 
+_STEP = 0.015
 _LEAST_SHARE = 0.002
 _NEGLIGIBLE = 0.01  # a member with less is not worth simulating
 
@@ -131,7 +132,7 @@ def ensemble_learn(
     law, own, blame = event.workings
     if mark < place.marks:
         share = state.shares[place.profile]
-        share += weight * state.rnn.knobs[12] * (blame - share)
+        share += weight * _STEP * (blame - share)
         state.shares[place.profile] = min(max(share, _LEAST_SHARE), 1.0 - _LEAST_SHARE)
     if gap.width > 0:  # where in its tick the network put the event would mislead Hawkes
         wait = draw_within(law, gap.length, gap.width, gap.uniform).drawn

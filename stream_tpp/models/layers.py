@@ -104,9 +104,13 @@ def gru(blocks: Array, plane: int, inputs: Array, added: Gates, trace: Array, st
     bias = blocks.shape[1] - 1
     update = added.update + row_of(blocks[_UPDATE], bias, plane)
     reset = added.reset + row_of(blocks[_RESET], bias, plane)
-    update, reset, recalled = _gate_sums(blocks, plane, inputs, 0, UNITS, Gates(update, reset, zeros()))
+    update, reset, recalled = _gate_sums(
+        blocks, plane, inputs, 0, UNITS, Gates(update, reset, zeros())
+    )
     fresh = added.candidate + row_of(blocks[_CANDIDATE], bias, plane)
-    update, reset, fresh = _gate_sums(blocks, plane, inputs, UNITS, bias, Gates(update, reset, fresh))
+    update, reset, fresh = _gate_sums(
+        blocks, plane, inputs, UNITS, bias, Gates(update, reset, fresh)
+    )
     update, reset = sigmoid(update), sigmoid(reset)
     candidate = tanh(multiply_add(reset, recalled, fresh))
     store(trace[_UPDATE, step], update)
@@ -118,7 +122,9 @@ def gru(blocks: Array, plane: int, inputs: Array, added: Gates, trace: Array, st
 
 
 @kernel
-def _gate_sums(blocks: Array, plane: int, inputs: Array, first: int, end: int, sums: Gates) -> Gates:
+def _gate_sums(
+    blocks: Array, plane: int, inputs: Array, first: int, end: int, sums: Gates
+) -> Gates:
     update, reset, candidate = sums
     for row in range(first, end):
         update = multiply_add(inputs[row], row_of(blocks[_UPDATE], row, plane), update)

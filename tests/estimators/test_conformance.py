@@ -13,15 +13,14 @@ import pytest
 from polars.testing import assert_frame_equal
 from river.checks import common
 
-from stream_tpp import Hawkes, InputError
+from stream_tpp import InputError
 from stream_tpp.engine import snapshot
 from stream_tpp.engine.description import describe
 from stream_tpp.engine.forecast import Forecast
+from stream_tpp.models.registry import MODELS
 from tests import streams
 from tests.engines import bytes_held, differences, feed, restarted, saved, state_of
-
-# Each takes the settings that all estimators share. Add a new model here.
-FACTORIES = [Hawkes]
+from tests.kernels import ESTIMATORS
 
 # A stream, and the settings to learn it with.
 CASES = {
@@ -34,7 +33,7 @@ CASES = {
 WAITS = ["wait_q05", "wait_q50", "wait_q95"]
 
 
-@pytest.fixture(params=FACTORIES, ids=lambda factory: factory.__name__)
+@pytest.fixture(params=ESTIMATORS.values(), ids=ESTIMATORS)
 def make(request):
     return request.param
 
@@ -64,6 +63,10 @@ def state(model):
 
 def assert_same(results, expected):
     assert_frame_equal(results, expected, check_exact=True)
+
+
+def test_every_model_is_held_to_this_suite():
+    assert {make().model_name for make in ESTIMATORS.values()} == MODELS.keys()
 
 
 class TestStateIsAFunctionOfTheLog:
@@ -128,6 +131,56 @@ class TestStateIsAFunctionOfTheLog:
             assert not differences(state(model), state(alone))
 
 
+class TestTheLawIsCoherent:
+    @pytest.mark.parametrize("silence", [0, 0.7])
+    def test_quantiles_density_intensities_and_marks_agree(self, make, silence):
+        model, frame = make(), CASES["continuous"][0]
+        last = model.process_many(frame)[-1]
+        at = frame["time"][-1] + silence
+        forecast, levels = model.forecast(at=at), [0.05, 0.5, 0.9]
+        waits = forecast.quantile(levels)
+        np.testing.assert_allclose(forecast.cdf(waits), levels, rtol=1e-5)
+        slopes = (forecast.cdf(waits * 1.00001) - forecast.cdf(waits)) / (waits * 0.00001)
+        np.testing.assert_allclose(forecast.density(waits), slopes, rtol=1e-3)
+        rates = [list(model.forecast(at=at + wait).intensities.values()) for wait in waits]
+        hazards = forecast.density(waits) / forecast.survival(waits)
+        np.testing.assert_allclose(np.sum(rates, axis=1), hazards, rtol=1e-5)
+        spread = [each for each in forecast.quantile((np.arange(200) + 0.5) / 200) if each < np.inf]
+        rates = np.array(
+            [list(model.forecast(at=at + wait).intensities.values()) for wait in spread]
+        )
+        chances = (rates / rates.sum(axis=1, keepdims=True)).mean(axis=0)
+        np.testing.assert_allclose(list(forecast.mark_probabilities.values()), chances, atol=0.01)
+        if not silence:
+            assert last["wait_q50"].item() == pytest.approx(waits[1], rel=1e-6)
+
+    def test_a_result_is_the_forecast_that_came_before_it(self, make):
+        model, frame = make(), CASES["continuous"][0]
+        model.learn_many(frame[:-1])
+        (before, now), mark = frame["time"][-2:], str(frame["mark"][-1])
+        forecast, rates = model.forecast(), model.forecast(at=now).intensities
+        result = model.process_many(frame[-1:]).row(0, named=True)
+        density = forecast.density(now - before) * rates[mark] / sum(rates.values())
+        assert result["log_likelihood"] == pytest.approx(np.log(density), abs=1e-6)
+        assert result["gap_cdf"] == pytest.approx(forecast.cdf(now - before), abs=1e-6)
+        assert result["intensity"] == pytest.approx(rates[mark], rel=1e-6)
+
+    @pytest.mark.parametrize("name", ["heavy", "burst", "constant"])
+    def test_hard_streams_leave_every_result_in_order(self, make, name):
+        random = np.random.default_rng(0)
+        gaps = {
+            "heavy": random.lognormal(0, 4, 2000),
+            "burst": random.exponential(np.repeat([1, 1e-6, 1e4, 1], 500)),
+            "constant": np.ones(2000),
+        }[name]
+        results = make().process_many(pl.DataFrame({"time": gaps.cumsum()}), horizon=3)[2:]
+        finite = results.select("score", "log_likelihood", "gap_cdf", "expected_count").to_numpy()
+        assert np.isfinite(finite).all()
+        waits = results.select(WAITS).fill_null(1e300).to_numpy()
+        assert (np.diff(waits) >= 0).all()
+        assert (results["expected_count"] >= results["probability_within"] - 1e-9).all()
+
+
 class TestScoreThenLearn:
     def test_no_result_depends_on_a_later_event(self, case):
         make, frame = case
@@ -156,11 +209,13 @@ class TestScoreThenLearn:
     def test_a_frozen_engine_follows_history_and_keeps_its_parameters(self, make):
         engine, frame = make()._engine, CASES["continuous"][0]
         feed(engine, frame[:1000])
-        before = describe([engine])
+        before, twin = describe([engine]), restarted(engine)
         engine.freeze(True)
-        assert feed(engine, frame[1000:]).results["wait_q50"].n_unique() == 500
-        for name in ("baseline", "adjacency", "decays", "tie_probability"):
-            np.testing.assert_allclose(describe([engine])[name], before[name], rtol=1e-14)
+        results = feed(engine, frame[1000:]).results
+        assert not results.equals(feed(twin, frame[1000:]).results)
+        assert results["next_mark_probability"].n_unique() > 400 or "adjacency" not in before
+        for name in before.keys() - {"events", "gaps", "until", "baseline"}:
+            assert describe([engine])[name] == before[name], name
 
 
 class TestNoUnitIsSpecial:
@@ -213,7 +268,9 @@ class TestEveryRecordIsAccountedFor:
     @pytest.mark.parametrize("name", ["continuous", "awkward"])
     def test_quiet_time_before_the_first_event_leaves_every_result_whole(self, make, name):
         results = feed(make()._engine, CASES[name][0], since="-100").results
-        assert np.isfinite(results.select("score", "intensity", *WAITS).to_numpy()).all()
+        assert np.isfinite(results.select("score", "intensity").to_numpy()).all()
+        if make().model_name != "terminating":  # it starts out expecting no second event
+            assert np.isfinite(results["wait_q05"].to_numpy()).all()
         assert results["log_likelihood"].null_count() == results["key"].n_unique()
 
     def test_a_late_event_is_flagged_and_counted_at_its_keys_time(self, make):

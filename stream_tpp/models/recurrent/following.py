@@ -43,12 +43,12 @@ from stream_tpp.models.recurrent.heads import head_law, verdict
 from stream_tpp.models.recurrent.marks import mark_odds
 from stream_tpp.models.recurrent.state import (
     CONTEXT,
+    CONTEXTS,
     MARK_BIAS,
     NO_MARK,
-    TIME_HEAD,
-    CONTEXTS,
     OUTPUTS,
     PREDICTING,
+    TIME_HEAD,
     RecurrentState,
 )
 from stream_tpp.models.recurrent.training import embedding, record_step, set_context

@@ -27,7 +27,6 @@ _HEADS = {
     "exponential": GompertzHead,
     "gaussian": GaussianHead,
 }
-KNOBS = [0.01, 10000, 0.002, 0.02, 0, 20000, 32, 8, 0, 0.003, 0.001, 0.1, 0.015, 256, 0, 1]
 
 
 class RecurrentModel(Model):
@@ -53,7 +52,6 @@ class RecurrentModel(Model):
             weights[TIME_HEAD, -1, CENTRES:WIDTHS] = np.linspace(-1.75, 1.4, LANES)
             weights[TIME_HEAD, -1, WIDTHS:FREE] = np.linspace(-0.3, -1.0, LANES)
         state.blocks[:, :, VALUE] = state.blocks[:, :, AVERAGE] = weights
-        state.knobs[:] = KNOBS
         return state
 
     def specialise(self, state: RecurrentState, place: Place) -> None:
@@ -71,6 +69,7 @@ class RecurrentModel(Model):
         state.trainer["rehearsing"] = sequences > 0
         # The steps are the recorded sequences themselves, which a saved fit should not hold.
         state.ring.view(np.uint8)[:] = 0
+        state.trainer["emptied"] = state.trainer["written"]
         state.trainer["cursor"] = state.trainer["written"] + 1
 
     def check_indices(self, state: RecurrentState, marks: int) -> bool:

@@ -19,8 +19,7 @@ WINDOW = 32  # the most events that a gradient passes through
 RING = 4096  # steps that are kept to learn from
 
 # A mark's block: its embedding for each gate, its bias by component, and its weights.
-import os
-MARK_RANK = int(os.environ.get("RANK", 3))
+MARK_RANK = 3
 MARK_BIAS, MARK_WEIGHTS = GATES, GATES + 1
 MARK_ROWS = MARK_WEIGHTS + MARK_RANK
 TIME_HEAD = GATES  # among the shared blocks, after the GRU's
@@ -56,6 +55,7 @@ KEY = record(
 
 TRAINER = record(
     written=np.int64,  # steps
+    emptied=np.int64,  # the ring holds no step up to this one
     cursor=np.int64,  # all steps before this one have been trained on
     spacing=np.float64,  # between a key's steps, on average
     unapplied=np.int64,  # steps whose gradient waits for Adam
@@ -86,4 +86,3 @@ class RecurrentState(NamedTuple):
     mark_odds: Annotated[Array, Table(np.float64, "marks", LANES, saved=False)]
     by_mark: Annotated[Array, Table(np.float64, "marks", saved=False)]
     rollout_dice: Annotated[Array, Table(np.uint64, 1, saved=False)]
-    knobs: Annotated[Array, Table(np.float64, 16)]

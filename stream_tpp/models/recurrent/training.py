@@ -2,7 +2,7 @@
 
 A cursor trails the ring's newest step. Where it finds one that is untrained, it trains on that
 key's steps from there on. So a lone key is learned 32 events at a time, and among a million keys
-of three events each, none is left out.
+of three events each, none is left out. While data is scarce, random steps are replayed as well.
 """
 
 import numpy as np
@@ -36,8 +36,8 @@ from stream_tpp.models.recurrent.state import (
     CONTEXTS,
     DELTAS,
     INPUTS,
-    OUTPUTS,
     NO_MARK,
+    OUTPUTS,
     RING,
     TIME_HEAD,
     WINDOW,
@@ -46,6 +46,11 @@ from stream_tpp.models.recurrent.state import (
 
 _UNIT_NUMBERS = np.arange(UNITS, dtype=np.float32)
 _LARGEST_DELTA = 20.0
+_STREAMING = Pace(rate=0.006, decay=0.03, averaging=0.02)
+_REHEARSING = Pace(rate=0.003, decay=0.05, averaging=0.001)
+_RATE_AGE, _LEAST_RATE = 20_000, 0.002  # the streaming rate falls with the root of the steps
+_BATCH, _REHEARSAL_BATCH = 64, 32  # steps between updates
+_MOST_REPLAYS, _REPLAY_AGE = 2.0, 10_000  # at this age, one old step is replayed for each new one
 
 
 @kernel
@@ -73,18 +78,17 @@ def record_step(state: RecurrentState, key: Record, step: Record) -> None:
     key.last_step = number
     # A young model cannot wait for whole windows.
     delay = min(int(WINDOW * max(trainer.spacing, 1.0) + 0.5), number // 8 + 4, RING - 1)
-    k = state.knobs
+    batch = min(number // 32 + 4, _REHEARSAL_BATCH if trainer.rehearsing else _BATCH)
     if not trainer.rehearsing:
-        trainer.replay_credit += k[4] * min(1.0, k[5] / number)
+        trainer.replay_credit += min(_MOST_REPLAYS, _REPLAY_AGE / number)
     while True:
-        due = trainer.cursor <= number - delay + 1
+        start, due = trainer.cursor, trainer.cursor <= number - delay + 1
         if due:
-            start = trainer.cursor
             trainer.cursor += 1
             if start == 0 or state.ring[start % RING].trained:
                 continue
         elif trainer.replay_credit >= WINDOW:
-            start = number - int(uniform(state.dice) * min(number, RING))
+            start = number - int(uniform(state.dice) * min(number - trainer.emptied, RING))
         else:
             break
         length = add_gradient(state, start)
@@ -94,7 +98,7 @@ def record_step(state: RecurrentState, key: Record, step: Record) -> None:
         else:
             trainer.replay_credit -= length
         trainer.unapplied += length
-        if trainer.unapplied >= min(k[13] if trainer.rehearsing else k[6], number // 32 + 4):
+        if trainer.unapplied >= batch:
             update_weights(state)
 
 
@@ -157,17 +161,18 @@ def heads_backward(state: RecurrentState, position: int) -> None:
 
 @kernel
 def update_weights(state: RecurrentState) -> None:
-    trainer, k = state.trainer[0], state.knobs
+    trainer = state.trainer[0]
     trainer.updates += 1
     trainer.unapplied = 0
-    rate = max(k[0] / (1.0 + trainer.written / k[1]) ** 0.5, k[2])
-    averaging = max(k[7] / (trainer.updates + k[7]), k[3])
-    decay = k[8]
-    if trainer.rehearsing:
-        rate, averaging, decay = k[9], max(k[7] / (trainer.updates + k[7]), k[10]), k[11]
-    pace = Pace(corrected_rate(rate, trainer.updates), decay, averaging)
+    rate, decay, averaging = _REHEARSING if trainer.rehearsing else _STREAMING
+    if not trainer.rehearsing:
+        rate = max(rate / (1.0 + trainer.written / _RATE_AGE) ** 0.5, _LEAST_RATE)
+    rate, averaging = (
+        corrected_rate(rate, trainer.updates),
+        max(3 / (trainer.updates + 3), averaging),
+    )
     for block in range(len(state.blocks)):
-        adam(state.blocks[block][:CONTEXT], pace)
-        adam(state.blocks[block][CONTEXT:], Pace(pace.rate, decay * k[14], averaging))
-    for mark in range(trainer.marks):
-        adam(state.mark_blocks[mark], Pace(pace.rate * k[15], decay * k[14], averaging))
+        adam(state.blocks[block][:CONTEXT], Pace(rate, decay, averaging))
+        adam(state.blocks[block][CONTEXT:], Pace(rate, 0.0, averaging))
+    for mark in range(trainer.marks):  # logits have further to go than the GRU's weights
+        adam(state.mark_blocks[mark], Pace(2.0 * rate, 0.0, averaging))
