@@ -9,7 +9,6 @@ from benchmarks.bench import real, results_of, second_half, yardstick
 from stream_tpp import Hawkes
 
 SEEDS = (21, 22, 23)
-HAWKES = ("--model", "hawkes")
 streams = yardstick("streams")
 
 
@@ -54,13 +53,17 @@ def loss_by_sharing(seed):
 
 
 def real_streams():
-    ours = results_of(*real("highfrequency"), *HAWKES)["log_likelihood"]
+    ours = results_of(*real("highfrequency"), "--model", "hawkes")["log_likelihood"]
     print(f"highfrequency, second half: {second_half(ours).mean():.3f}")
-    lobster = results_of(*real("lobster"), *HAWKES)
+    tied_streams("hawkes")
+
+
+def tied_streams(model):
+    lobster = results_of(*real("lobster"), "--model", model)
     covered = lobster["time"].diff() <= lobster["wait_q95"].shift()
     print(f"lobster, second half: {second_half(covered).mean():.1%} of gaps within wait_q95")
     for name in ("nasdaq", "toronto"):
-        results = results_of(*real(name), *HAWKES, "--horizon", "1d")
+        results = results_of(*real(name), "--model", model, "--horizon", "1d")
         low, high = ((results["gap_cdf"] <= level).mean() for level in (0.5, 0.95))
         print(f"{name}: gap_cdf at most 0.5 for {low:.1%}, and at most 0.95 for {high:.1%}")
     days = results["time"].str.to_date().cast(pl.Int64).to_numpy()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from stream_tpp.estimators.ensemble import Auto
     from stream_tpp.estimators.hawkes import Hawkes
     from stream_tpp.estimators.recurrent import Recurrent
+    from stream_tpp.offline.simulation import simulate
 
 __all__ = [
     "Auto",
@@ -31,6 +32,7 @@ __all__ = [
     "Recurrent",
     "SelfCorrecting",
     "Terminating",
+    "simulate",
 ]
 
 # Imported on first use, so that `stream-tpp --help` does not wait for numba.
@@ -39,6 +41,7 @@ _HOMES = dict.fromkeys(__all__, "estimators.classical") | {
     "Forecast": "engine.forecast",
     "Hawkes": "estimators.hawkes",
     "Recurrent": "estimators.recurrent",
+    "simulate": "offline.simulation",
 }
 
 

@@ -13,7 +13,7 @@ from stream_tpp.engine import snapshot
 from stream_tpp.engine.engine import Engine
 from stream_tpp.errors import InputError
 from stream_tpp.models.registry import make_model
-from stream_tpp.offline.simulation import example, simulate, starts_of
+from stream_tpp.offline.simulation import example, simulated_frames, starts_of
 from stream_tpp.transport.kafka.options import ClientOptions
 from stream_tpp.transport.kafka.sink import TopicSink
 from stream_tpp.transport.locations import File, Topic, parse_location
@@ -29,7 +29,9 @@ def simulate_to(options: SimulateOptions, model: ModelOptions, client: ClientOpt
         if options.load and place.path.resolve() == Path(options.load).resolve():
             raise InputError(f"{place} is named twice, and would be overwritten.")
     starts = starts_of(_engines(options, model), options.key)
-    frames = simulate(starts, options.seconds, options.sequences, options.seed, options.method)
+    frames = simulated_frames(
+        starts, options.seconds, options.sequences, options.seed, options.method
+    )
     first = next(frames)  # so that a refusal leaves no file
     sink: Sink = TopicSink(place, client) if isinstance(place, Topic) else open_file_sink(place)
     count = 0

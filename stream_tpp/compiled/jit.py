@@ -1,4 +1,4 @@
-"""The JIT options, in one place, and the three kinds of compiled function."""
+"""The JIT options, in one place, and the kinds of compiled function."""
 
 import contextlib
 import functools
@@ -49,13 +49,25 @@ def implements(declaration: Any, owner: type) -> Callable[[Function], Function]:
 
 
 def entry(function: Function) -> Function:
-    """A compiled function that Python calls. It is cached on disk where that is possible."""
+    """A kernel that Python calls. It is cached on disk where that is possible."""
+    return _cached(function, _nrt=False)
+
+
+def counting_entry(function: Function) -> Function:
+    """An entry that may allocate, or open a `Box`.
+
+    It counts references and kernels do not, so no kernel may hand it an array, even within a law.
+    """
+    return _cached(function)
+
+
+def _cached(function: Function, **own: bool) -> Function:
     folder = cache_folder()
     # numba reads this setting as it decorates, so other users of numba keep their own.
     config: Any = numba.config
     theirs, config.CACHE_DIR = config.CACHE_DIR, str(folder or "")
     try:
-        options: Any = _OPTIONS | {"cache": folder is not None, "no_cfunc_wrapper": True}
+        options: Any = _OPTIONS | own | {"cache": folder is not None, "no_cfunc_wrapper": True}
         return cast(Function, numba.njit(**options)(function))
     finally:
         config.CACHE_DIR = theirs
@@ -133,6 +145,6 @@ class Box(structref.StructRefProxy):
 structref.define_proxy(Box, _BoxType, ["content"])
 
 
-@entry
+@counting_entry
 def box(content: Any) -> Box:
     return Box(content)  # type: ignore[no-untyped-call]

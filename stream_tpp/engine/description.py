@@ -113,11 +113,11 @@ def describe(engines: Sequence[Engine], key: Label = None) -> dict[str, Any]:
     """Everything that `inspect` shows, ready for JSON."""
     if key is None:
         engine = max(engines, key=lambda each: each.core.stream.events)
-        place = engine.core.place(busiest_row(engine))
+        row = busiest_row(engine)
         marks, summary = pooled_parameters(engines)
     else:
         engine = engine_of(engines, key)
-        place = engine.core.place(engine.core.keys.numbers[key])
+        row = engine.core.keys.numbers[key]
         marks, summary = engine.core.marks.in_order, parameters(engine, key)
     core, begun = engine.core, [each for each in engines if each.core.stream.events]
     cores, clock = [each.core for each in begun], core.clock if begun else None
@@ -135,10 +135,15 @@ def describe(engines: Sequence[Engine], key: Label = None) -> dict[str, Any]:
         "busiest_keys": busiest_keys(engines),
         "key": key,
         "marks": list(marks),
-        "tie_probability": tie_probability(core.state.ties, place.profile, 1, ANY_SPELL),
+        "tie_probability": tie_probability(core.state.ties, core.place(row).profile, 1, ANY_SPELL),
         **_influence(summary),
-        **core.model.particulars(core.state.model, place, _unit_seconds(engine)),
+        **particulars(engine, row),
     }
+
+
+def particulars(engine: Engine, row: int) -> dict[str, Any]:
+    core = engine.core
+    return core.model.particulars(core.state.model, core.place(row), _unit_seconds(engine))
 
 
 def busiest_row(engine: Engine) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_tpp.alerts.calibration import learn_tail, score_of
-from stream_tpp.compiled.jit import Box, entry, kernel
+from stream_tpp.compiled.jit import Box, counting_entry, kernel
 from stream_tpp.compiled.lanes import lane, splat
 from stream_tpp.compiled.tables import Array, Record, record
 from stream_tpp.engine.judging import Judgement, draw, judge, noise_at
@@ -89,7 +89,7 @@ class Work(NamedTuple):
     horizon: float
 
 
-@entry
+@counting_entry
 def run_events(boxed: Box, work: Work, start: int) -> tuple[int, int]:
     """Work from `start` until the end, or until Python must help. Returns where, and why."""
     return _run_events(boxed.content, work, start)
@@ -134,7 +134,7 @@ def _run_events(state: EngineState, work: Work, start: int) -> tuple[int, int]:
     return work.times.size, DONE
 
 
-@entry
+@counting_entry
 def learn_event(boxed: Box, row: int, mark: int, value: float, rest: float) -> tuple[int, int]:
     """The short way for one event of a known key and mark, once the unit is set."""
     return _learn_event(boxed.content, row, mark, Time(value, rest))
@@ -150,11 +150,14 @@ def _learn_event(state: EngineState, row: int, mark: int, time: Time) -> tuple[i
     return ACCEPTED, NEEDS_PROFILE if promote else DONE
 
 
-@entry
+@counting_entry
 def score_event(boxed: Box, row: int, mark: int, value: float, rest: float) -> float:
-    state = boxed.content
-    judgement = judge(state, place_of(state, row), mark, Time(value, rest))
-    return score_of(state.calibration[0], judgement.tail)
+    return _score_event(boxed.content, row, mark, Time(value, rest))
+
+
+@kernel
+def _score_event(state: EngineState, row: int, mark: int, time: Time) -> float:
+    return score_of(state.calibration[0], judge(state, place_of(state, row), mark, time).tail)
 
 
 @kernel

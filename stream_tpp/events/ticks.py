@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stream_tpp.compiled.jit import entry, kernel
+from stream_tpp.compiled.jit import counting_entry, kernel
 from stream_tpp.compiled.tables import Array, Record, record
 
 RECENT = 64
@@ -117,7 +117,7 @@ def _euclid(a: float, a_error: float, b: float, b_error: float) -> tuple[float, 
     return a, a_error
 
 
-@entry
+@counting_entry
 def tick_of(gaps: Array, noise: float) -> float:
     """The tick that an engine would hold after these positive gaps."""
     ticks = np.zeros(1, TICKS)

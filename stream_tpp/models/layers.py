@@ -68,7 +68,7 @@ def dense(block: Array, plane: int, inputs: Array) -> Units:
 
 @kernel
 def learn_dense(block: Array, first: int, end: int, inputs: Array, deltas: Array) -> None:
-    """For the rows from `first` up to `end`, given the inputs and output gradients of many steps."""
+    """For rows `first` up to `end`, given the inputs and output gradients of many steps."""
     for pair in range(first // 2, end // 2):
         even, odd = row_of(block, 2 * pair, GRADIENT), row_of(block, 2 * pair + 1, GRADIENT)
         for step in range(len(deltas)):

@@ -11,7 +11,7 @@ import numpy as np
 from stream_tpp.compiled.dice import exponential, uniform
 from stream_tpp.compiled.jit import entry, kernel
 from stream_tpp.compiled.lanes import LANES
-from stream_tpp.compiled.tables import Array, Record, record
+from stream_tpp.compiled.tables import Array, record
 from stream_tpp.offline.drawing import Order
 
 ALIAS = record(keep=np.float32, other=np.int32)
@@ -73,16 +73,10 @@ def _kind(kinds: Array, dice: Array) -> int:
 
 @entry
 def draw_family(
-    family: Family, order: Order, progress: Array, dice: Array, times: Array, marks: Array
+    family: Family, order: Order, progresses: Array, dice: Array, times: Array, marks: Array
 ) -> int:
     """As `draw_events`. It also stops when a bag is nearly full."""
-    return _draw_family(family, order.until, progress[0], dice, times, marks)
-
-
-@kernel
-def _draw_family(
-    family: Family, until: float, progress: Record, dice: Array, times: Array, marks: Array
-) -> int:
+    progress, until = progresses[0], order.until
     decays, bags, sizes, time = family.decays, family.bags, family.sizes, progress.time
     for count in range(times.size):
         rate = family.background

@@ -8,7 +8,7 @@ import numpy as np
 from stream_tpp.compiled.dice import choose, exponential, uniform
 from stream_tpp.compiled.jit import entry, kernel
 from stream_tpp.compiled.lanes import lane, splat
-from stream_tpp.compiled.tables import Array, Record, record
+from stream_tpp.compiled.tables import Array, record
 from stream_tpp.engine.state import EngineState
 from stream_tpp.engine.step import count_run
 from stream_tpp.laws.law import Law, ceiling, hazards, sample_by_inversion
@@ -42,16 +42,10 @@ class Order(NamedTuple):
 
 @entry
 def draw_events(
-    state: EngineState, order: Order, progress: Array, dice: Array, times: Array, marks: Array
+    state: EngineState, order: Order, progresses: Array, dice: Array, times: Array, marks: Array
 ) -> int:
     """Until the sequence ends or the arrays are full, in the blank key's row. Returns how many."""
-    return _draw_events(state, order, progress[0], dice, times, marks)
-
-
-@kernel
-def _draw_events(
-    state: EngineState, order: Order, progress: Record, dice: Array, times: Array, marks: Array
-) -> int:
+    progress = progresses[0]
     model, source, by_mark, key = state.model, order.place, state.by_mark, state.keys[BLANK]
     if not progress.begun:
         clear_key(model, Place(BLANK, source.profile, source.marks, False, 0.0))

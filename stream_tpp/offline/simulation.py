@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,10 @@ from stream_tpp.engine.labels import Label
 from stream_tpp.engine.options import EngineOptions
 from stream_tpp.engine.state import typical_gap
 from stream_tpp.errors import InputError
+from stream_tpp.estimators.detector import PointProcess
 from stream_tpp.events.clock import Clock
-from stream_tpp.events.durations import written
+from stream_tpp.events.decoder import label_of
+from stream_tpp.events.durations import Duration, seconds, written
 from stream_tpp.models.hawkes.model import HawkesModel
 from stream_tpp.models.names import Method
 from stream_tpp.models.protocol import BLANK, Model
@@ -93,8 +96,7 @@ class Scenario:
             if total > _RUNAWAY * (reached / self._order.typical_gap + 1000):
                 raise InputError(
                     f"The model is explosive: it made {total:,} events in "
-                    f"{written(reached * self._unit)}, over {_RUNAWAY} times its usual rate, so the "
-                    "simulation stopped."
+                    f"{written(reached * self._unit)}, over {_RUNAWAY} times its usual rate."
                 )
             yield self._in_seconds(times[:count]), marks[:count]
 
@@ -120,6 +122,27 @@ class Scenario:
 
 
 def simulate(
+    model: PointProcess,
+    until: Duration,
+    sequences: int = 1,
+    *,
+    key: Any = None,
+    seed: int = 0,
+    method: Method | None = None,
+) -> pl.DataFrame:
+    """Events that could follow what a model has seen, as `time, key, mark`, in seconds from 0.
+
+    Each sequence carries on one key from its last event: `key`, or else the busiest in turn.
+    """
+    if method not in (None, *get_args(Method)):
+        raise InputError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}.")
+    if sequences < 1 or seed < 0:
+        raise InputError("sequences must be 1 or more, and seed 0 or more.")
+    starts = starts_of([model._engine], label_of(key))
+    return pl.concat(simulated_frames(starts, seconds(until, "until"), sequences, seed, method))
+
+
+def simulated_frames(
     starts: list[tuple[Engine, int]], until: float, sequences: int, seed: int, method: Method | None
 ) -> Iterator[pl.DataFrame]:
     """Frames of `time, key, mark`, one sequence after another. They take the starts in turn."""

@@ -13,7 +13,13 @@ from prometheus_client.core import (
     Metric,
 )
 
-from stream_tpp.engine.description import branching_ratio, busiest_keys, parameters
+from stream_tpp.engine.description import (
+    branching_ratio,
+    busiest_keys,
+    busiest_row,
+    parameters,
+    particulars,
+)
 from stream_tpp.engine.engine import Engine
 from stream_tpp.engine.forecast import Forecast
 from stream_tpp.events.batch import Cause
@@ -30,6 +36,7 @@ class _Readings:
     evictions: int = 0
     branching_ratio: float = 0.0
     intensities: Mapping[str, float] = field(default_factory=dict)
+    weights: Mapping[str, float] = field(default_factory=dict)
 
 
 class Metrics:
@@ -63,12 +70,16 @@ class Metrics:
                     self._labelled.add(mark or "")
                 if (mark or "") in self._labelled:
                     rates[mark or ""] += rate  # type: ignore[assignment]
+        largest = max(engines, key=lambda each: each.core.stream.events, default=None)
         self._readings = _Readings(
             keys=sum(engine.core.used.keys - 1 for engine in engines),
             marks=max((engine.core.used.marks for engine in engines), default=0),
             evictions=sum(int(engine.core.stream.evictions) for engine in engines),
             branching_ratio=max(ratios),
             intensities=rates,
+            weights=particulars(largest, busiest_row(largest)).get("weights", {})
+            if largest
+            else {},
         )
         self._next_reading = started + min(max(50 * (time.monotonic() - started), 0.5), 10.0)
 
@@ -111,6 +122,7 @@ class Metrics:
         yield _gauges(
             "intensity", "Events per second, of the busiest key.", "mark", readings.intensities
         )
+        yield _gauges("model_weight", "Of the busiest key.", "model", readings.weights)
 
 
 def _counter(name: str, text: str, value: float) -> Metric:

@@ -98,8 +98,8 @@ every_law = pytest.mark.parametrize(("law", "survival"), LAWS.values(), ids=LAWS
 
 
 @entry
-def every_kernel(given, after, waits, levels, nodes, out, draws):
-    law, dice = built(given), np.ones(1, np.uint64)
+def every_kernel(given, after, waits, levels, nodes, dice, out, draws):
+    law = built(given)
     cumulative, rates = hazards(law, load(waits))
     store(out[0], cumulative)
     store(out[1], rates)
@@ -114,7 +114,7 @@ def every_kernel(given, after, waits, levels, nodes, out, draws):
 
 def computed(law, after=0.0, waits=WAITS, draws=0):
     out, samples = np.empty((4, 8)), np.empty((2, draws))
-    every_kernel(law, after, waits, LEVELS, NODES, out, samples)
+    every_kernel(law, after, waits, LEVELS, NODES, np.ones(1, np.uint64), out, samples)
     return *out, samples
 
 

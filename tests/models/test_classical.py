@@ -11,7 +11,9 @@ from stream_tpp import (
     SelfCorrecting,
     Terminating,
 )
+from stream_tpp.engine.description import particulars
 from stream_tpp.engine.forecast import Forecast
+from stream_tpp.models.protocol import BLANK
 from tests import streams
 from tests.engines import feed
 
@@ -97,11 +99,7 @@ def test_inhomogeneous_learns_a_curve_from_many_sequences():
     frame = pl.DataFrame({"time": 10 * random.beta(2, 1, 40_000), "key": np.arange(40_000) // 40})
     engine = InhomogeneousPoisson()._engine
     feed(engine, frame.sort("time"), since="0")
-    starts, rates = np.transpose(
-        engine.core.model.particulars(
-            engine.core.state.model, engine.core.place(0), float(engine.core.stream.unit)
-        )["rates"]
-    )
+    starts, rates = np.transpose(particulars(engine, BLANK)["rates"])
     inner = (starts > 3) & (starts < 9)
     assert rates[inner].mean() == pytest.approx(0.8 * starts[inner].mean(), rel=0.15)
     assert rates[inner][-1] > 2 * rates[inner][0]

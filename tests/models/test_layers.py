@@ -90,7 +90,8 @@ def test_gru_and_its_embedding():
 @entry
 def through_adam(block, gradients, rate, decay):
     for count in range(len(gradients)):
-        block[:, GRADIENT] = gradients[count]
+        for row in range(len(block)):
+            store(block[row, GRADIENT], load_units(gradients[count, row]))
         layers.adam(block, Pace(layers.corrected_rate(rate, count + 1), decay, 0.5))
 
 

@@ -5,15 +5,15 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from stream_tpp import Auto, Hawkes
+from stream_tpp import Auto, Hawkes, simulate
 from stream_tpp.models.registry import MODELS, make_model
-from stream_tpp.offline.simulation import example, simulate, starts_of
+from stream_tpp.offline.simulation import example, simulated_frames, starts_of
 from tests import streams
 from tests.engines import feed, saved
 
 
 def drawn(engine, until, method=None, sequences=1, seed=0, key=None):
-    return pl.concat(simulate(starts_of([engine], key), until, sequences, seed, method))
+    return pl.concat(simulated_frames(starts_of([engine], key), until, sequences, seed, method))
 
 
 def assert_follows(engine, frame, **reading):
@@ -74,7 +74,7 @@ def test_sequences_take_the_keys_in_turn_and_leave_the_model_alone():
     before = model.describe("slow")
     counts = drawn(model._engine, 1000, sequences=3)["key"].value_counts().sort("key")["count"]
     assert counts.to_list() == pytest.approx([9000, 1000, 9000], rel=0.2)
-    assert drawn(model._engine, 1000, key="slow").height == pytest.approx(1000, rel=0.2)
+    assert simulate(model, 1000, key="slow").height == pytest.approx(1000, rel=0.2)
     assert model.describe("slow") == before
 
 

@@ -126,5 +126,6 @@ def test_a_running_command_is_scraped(spawn):
     found = eventually(settled)
     assert found["rejected_total", "malformed"] == 1
     assert found["intensity", "buy"] > 0
+    assert found["model_weight", "hawkes"] + found["model_weight", "rnn"] == pytest.approx(1)
     process.stdin.close()
     assert process.wait(60) == 0

@@ -188,7 +188,7 @@ class ClassicalModel(Model):
         """With an order, each mark is mostly followed by the next."""
         state.chain.counts[SHARED, :marks] = 100
         if self.order:
-            _teach_cycle(state.chain, marks)
+            _teach_cycle(state.chain, marks, np.zeros(LONGEST_ORDER, np.int32))
         self.make_example_timing(state.timing, marks)
 
     def check_indices(self, state: ClassicalState, marks: int) -> bool:
@@ -197,8 +197,7 @@ class ClassicalModel(Model):
 
 
 @entry
-def _teach_cycle(chain: MarkChain, marks: int) -> None:
-    recent = np.zeros(LONGEST_ORDER, np.int32)
+def _teach_cycle(chain: MarkChain, marks: int, recent: Array) -> None:
     for mark in range(marks):
         for back in range(LONGEST_ORDER):
             recent[back] = (mark - 1 - back) % marks + 1
