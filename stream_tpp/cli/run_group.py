@@ -83,7 +83,7 @@ def _check(job: Job, client: Client, topic: Topic, layout: Layout) -> bool:
     _, plan = stored_plan(client, topic.name, job.group.group)
     if plan:
         objection(plan, job.definition, layout, job.group)
-    with contextlib.closing(client.reader()) as reader:
+    with contextlib.closing(client.reader(job.group.group)) as reader:
         partitions = partitions_of(topic.name, layout.partitions)
         sample: Sample | None = None
         if not plan or job.options.check:

@@ -133,7 +133,8 @@ class Client(Protocol):
 
     def has_members(self, group: str) -> bool: ...
 
-    def reader(self) -> Reader: ...
+    def reader(self, group: str) -> Reader:
+        """It never joins the group, but a client may need the name of one that it may use."""
 
     def member(self, group: str, topic: str) -> Member: ...
 

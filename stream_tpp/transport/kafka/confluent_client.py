@@ -28,6 +28,7 @@ _PERMANENT = {
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
     KafkaError.MSG_SIZE_TOO_LARGE,
     KafkaError.RECORD_LIST_TOO_LARGE,
     KafkaError.INVALID_RECORD,
@@ -145,8 +146,8 @@ class Client:
         return bool(answer.result().members)
 
     @_failures()
-    def reader(self) -> "Reader":
-        return Reader(self._settings)
+    def reader(self, group: str) -> "Reader":
+        return Reader(self._settings, group)
 
     @_failures()
     def member(self, group: str, topic: str) -> "Member":
@@ -161,10 +162,9 @@ class Client:
 
 
 class Reader:
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self._partitions: list[Partition] = []
+    def __init__(self, settings: dict[str, Any], group: str) -> None:
         own = {
-            "group.id": "stream-tpp-reader",  # required, but never joined
+            "group.id": group,  # never joined, but looked up, which access rules must allow
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
             "enable.partition.eof": True,  # tells how far transaction markers reach
@@ -178,7 +178,6 @@ class Reader:
 
     @_failures()
     def assign(self, offsets: Mapping[Partition, int]) -> None:
-        self._partitions = list(offsets)
         self._consumer.assign(_theirs(offsets))
 
     @_failures()
@@ -196,7 +195,7 @@ class Reader:
 
 
 def _fetched(messages: list[Any]) -> Fetched:
-    position = messages[-1].offset() + (not messages[-1].error())
+    last = messages[-1]
     if any(map(Message.error, messages)):
         for error in filter(None, map(Message.error, messages)):
             if error.code() != KafkaError._PARTITION_EOF:
@@ -206,7 +205,7 @@ def _fetched(messages: list[Any]) -> Fetched:
         list(map(part, messages)) for part in (Message.offset, Message.key, Message.value)
     )
     offsets, keys, values = columns
-    return Fetched(offsets, keys, values, position)
+    return Fetched(offsets, keys, values, last.offset() + (not last.error()))
 
 
 class Member:

@@ -34,6 +34,7 @@ _PERMANENT = (
     errors.AuthorizationError,
     errors.SaslAuthenticationFailedError,
     errors.UnsupportedSaslMechanismError,
+    errors.InconsistentGroupProtocolError,
     errors.MessageSizeTooLargeError,
     errors.RecordListTooLargeError,
     errors.InvalidRecordError,
@@ -170,7 +171,7 @@ class Client:
         return False
 
     @_failures()
-    def reader(self) -> "Reader":
+    def reader(self, group: str) -> "Reader":
         return Reader(self._worker_settings)
 
     @_failures()

@@ -60,7 +60,7 @@ class Shift:
                 contextlib.closing(client.producer(settings.worker))
             )
             self._chunks = stack.enter_context(contextlib.closing(client.producer()))
-            self._reader = stack.enter_context(contextlib.closing(client.reader()))
+            self._reader = stack.enter_context(contextlib.closing(client.reader(topics.group)))
             self._store = stack.enter_context(contextlib.closing(Store(client, topics)))
             self.close = stack.pop_all().close
         self.tasks: dict[int, EngineTask] = {}

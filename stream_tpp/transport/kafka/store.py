@@ -82,7 +82,7 @@ def chunk_key(number: int, name: str, chunk: int) -> bytes:
 class Store:
     def __init__(self, client: Client, topics: Topics) -> None:
         self.client, self.topics = client, topics
-        self.reader: Reader = client.reader()
+        self.reader: Reader = client.reader(topics.group)
 
     def close(self) -> None:
         self.reader.close()

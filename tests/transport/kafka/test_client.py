@@ -1,9 +1,10 @@
 """What both adapters must do, on the real broker."""
 
 import contextlib
+from unittest.mock import Mock
 
 import pytest
-from confluent_kafka import admin
+from confluent_kafka import KafkaError, Message, admin
 
 from stream_tpp.transport.kafka.client import BrokerError, Partition, connect, patiently
 from stream_tpp.transport.kafka.options import ClientOptions
@@ -54,6 +55,28 @@ def test_a_commit_from_before_a_rebalance_is_refused(adapter, feed):
         producer.close()
         adapter.producer(topic.name).close()
     assert topic.messages(topic.name) == []
+
+
+def test_a_reader_uses_only_the_given_group_and_reports_a_refusal(broker, monkeypatch):
+    refusal = KafkaError(KafkaError.GROUP_AUTHORIZATION_FAILED)
+    consumer = Mock()
+    consumer.return_value.consume.return_value = [Message(error=refusal)]  # it has no offset
+    monkeypatch.setattr("confluent_kafka.Consumer", consumer)
+    reader = connect(broker.servers, ClientOptions(client="confluent")).reader("ours")
+    assert consumer.call_args.args[0]["group.id"] == "ours"
+    with pytest.raises(BrokerError, match="authorization") as failure:
+        reader.poll(1, 0)
+    assert failure.value.permanent
+
+
+def test_the_group_of_another_application_is_refused(client, feed, spawn):
+    topic = feed().send(trades(50))
+    with contextlib.closing(topic.consumer(**{"group.id": topic.name})) as other:
+        other.subscribe([topic.name])
+        wait_for(lambda: not other.poll(0.1) and other.assignment())
+        worker = spawn("run", topic.url, "--group", topic.name)
+        assert worker.wait(40) == 1
+    assert "inconsistent" in worker.log.read_text().lower()
 
 
 @pytest.fixture(scope="module")
