@@ -3,7 +3,7 @@
 import polars as pl
 
 from stream_tpp.transport.encoding import json_messages
-from stream_tpp.transport.kafka.client import Layout, Partition, connect
+from stream_tpp.transport.kafka.client import BrokerError, Layout, Partition, Producer, connect
 from stream_tpp.transport.kafka.options import ClientOptions
 from stream_tpp.transport.kafka.placement import STANDARD, partitions_for
 from stream_tpp.transport.kafka.topics import ensure_output
@@ -22,7 +22,7 @@ class TopicSink:
         self._topic = topic.name
         self._client = connect(topic.servers, options)
         self._partitions = ensure_output(self._client, topic.name, Layout(partitions, replicas=-1))
-        self._producer = self._client.producer()
+        self._producer: Producer | None = self._client.producer()
 
     def write(self, frame: pl.DataFrame) -> None:
         if frame.height:
@@ -31,15 +31,22 @@ class TopicSink:
     def send(self, keys: pl.Series, values: pl.Series) -> None:
         numbers = partitions_for(keys, STANDARD, self._partitions)
         messages = pl.DataFrame({"key": keys.cast(pl.Binary), "value": values, "number": numbers})
-        for (number,), part in messages.partition_by("number", as_dict=True).items():
-            partition = Partition(self._topic, number)
-            self._producer.send(partition, part["key"].to_list(), part["value"].to_list())
-        self._producer.confirm()
+        producer = self._producer = self._producer or self._client.producer()
+        try:
+            for (number,), part in messages.partition_by("number", as_dict=True).items():
+                partition = Partition(self._topic, number)
+                producer.send(partition, part["key"].to_list(), part["value"].to_list())
+            producer.confirm()
+        except BrokerError:
+            self._producer = None  # it would report this failure for every later write
+            producer.close()
+            raise
 
     def confirm(self) -> int:
         """Nothing is ever waiting."""
         return 0
 
     def close(self) -> None:
-        self._producer.close()
+        if self._producer:
+            self._producer.close()
         self._client.close()
