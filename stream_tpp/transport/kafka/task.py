@@ -82,8 +82,8 @@ class EngineTask:
         self._announced = False  # the group's offset may have expired, so commit it once anyway
         self._unsaved_since = time.monotonic() if self.replaying else None
         self._snapshot_interval = _LEAST_SNAPSHOT_INTERVAL
+        self.take(Fetched(position=self.position))  # the ticks that came right after the snapshot
         self._check_retention()
-        self.take(Fetched(position=self.position))
 
     def _check_retention(self) -> None:
         client = self._store.client
@@ -97,10 +97,16 @@ class EngineTask:
                 kept.start - 1,
             )
             self._declare_gap()
-            self.position = kept.start
+            self.take(Fetched(position=kept.start))
             self._unsaved_since = -float("inf")
 
     def _declare_gap(self) -> None:
+        """Held events go first, or the gap would lie after them and be learned as silence."""
+        if (last := self.pipeline.last_held()) is not None:
+            if self.replaying:  # they may have been published, and nothing is published twice
+                self.pipeline.release(last, None)
+            else:
+                self._publish(self.pipeline.release(last, self._settings.results))
         for engine in self.pipeline.engines:
             engine.skip_to(None)
 

@@ -1,6 +1,7 @@
 import functools
 
 import pytest
+from confluent_kafka import TopicPartition
 
 from tests.topics import CLIENTS, Feed
 
@@ -24,6 +25,17 @@ def drain(cli):
         return cli("run", feed.url, "--stop-at-end", *arguments, status=status)
 
     return run
+
+
+@pytest.fixture
+def expire():
+    """Deletes a feed's records before an offset, as its retention would."""
+
+    def delete(feed, offset):
+        for deleted in feed.admin.delete_records([TopicPartition(feed.name, 0, offset)]).values():
+            deleted.result(30)
+
+    return delete
 
 
 @pytest.fixture

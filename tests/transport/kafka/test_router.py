@@ -5,6 +5,8 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 from polars.testing import assert_frame_equal
 
+from stream_tpp.transport.kafka.shift import Shift
+from stream_tpp.transport.kafka.task import EngineTask
 from tests.broker import wait_for
 from tests.topics import by_origin, trades
 
@@ -80,3 +82,19 @@ def test_a_changed_partition_count_stops_the_worker(feed, spawn, drain):
     drain(topic.send(events[300:]), "--relearn")
     results = topic.read()
     assert results.select("partition", "offset").n_unique() == results.height == 600
+
+
+def test_a_gap_follows_the_events_that_were_held_before_it(feed, drain, expire, monkeypatch):
+    events, topic = trades(600, keys=1), feed(2)
+    arguments = ["--lateness", "30s", "--keep", "n", "--accept-gap"]
+    with monkeypatch.context() as stopped:
+        stopped.setattr(Shift, "release_all", lambda shift: None)
+        drain(topic.send(events[:300], by=None, partition=0), *arguments)
+    expire(topic.send(events[300:], by=None, partition=0), 500)
+    with monkeypatch.context() as crash:
+        crash.setattr(EngineTask, "wants_snapshot", lambda task, leaving: False)
+        drain(topic, *arguments)
+    drain(topic, *arguments)
+    results = topic.read()
+    assert results["n"].to_list() == [*range(300), *range(500, 600)]
+    assert results.filter(pl.col("log_likelihood").is_null())["n"].to_list() == [0, 500]

@@ -4,9 +4,10 @@ import urllib.request
 
 import polars as pl
 import pytest
-from confluent_kafka import TopicPartition
 from polars.testing import assert_frame_equal
 
+from stream_tpp.transport.kafka.shift import Shift
+from stream_tpp.transport.kafka.task import EngineTask
 from tests.broker import free_port, wait_for
 from tests.topics import by_origin, trades
 
@@ -143,14 +144,47 @@ def test_a_new_group_may_skip_the_past(client, feed, drain, start):
     assert topic.read()["offset"].to_list() == list(range(150, 200))
 
 
-def test_input_that_left_retention_stops_the_worker_or_is_a_declared_gap(client, feed, drain):
+def test_input_that_left_retention_stops_the_worker_or_is_a_declared_gap(
+    client, feed, drain, expire
+):
     events, topic = trades(600, keys=1), feed()
     drain(topic.send(events[:300]))
-    topic.send(events[300:])
-    for deleted in topic.admin.delete_records([TopicPartition(topic.name, 0, 500)]).values():
-        deleted.result(30)
+    expire(topic.send(events[300:]), 500)
     assert "Offsets 300 to 499" in drain(topic, status=1).err
     drain(topic, "--accept-gap")
     results = by_origin(topic.read())
     assert results["offset"].to_list() == [*range(300), *range(500, 600)]
     assert results.row(300, named=True)["log_likelihood"] is None  # the gap was not judged
+
+
+def stop_with_events_held(topic, spawn, arguments):
+    worker = spawn("run", topic.url, *arguments)
+    topic.results(1, topic.name)
+    worker.terminate()
+    assert worker.wait(60) == 0
+
+
+def test_events_held_before_a_gap_do_not_make_it_a_silence(feed, spawn, drain, expire):
+    events, topic = trades(600, keys=1), feed()
+    arguments = ["--group", topic.name, "--lateness", "30s"]
+    stop_with_events_held(topic.send(events[:300]), spawn, arguments)
+    expire(topic.send(events[300:]), 500)
+    drain(topic, *arguments, "--accept-gap")
+    results = topic.read(group=topic.name)
+    assert results["offset"].to_list() == [*range(300), *range(500, 600)]
+    assert results.filter(pl.col("log_likelihood").is_null())["offset"].to_list() == [0, 500]
+
+
+def test_a_gap_in_the_replay_publishes_nothing_twice(feed, spawn, drain, expire, monkeypatch):
+    events, topic = trades(600, keys=1), feed()
+    arguments = ["--group", topic.name, "--lateness", "30s"]
+    stop_with_events_held(topic.send(events[:300]), spawn, arguments)
+    with monkeypatch.context() as crash:
+        crash.setattr(EngineTask, "wants_snapshot", lambda task, leaving: False)
+        crash.setattr(Shift, "release_all", lambda shift: None)
+        drain(topic.send(events[300:400]), *arguments)
+    expire(topic.send(events[400:]), 500)
+    drain(topic, *arguments, "--accept-gap")
+    offsets = topic.read(group=topic.name)["offset"]
+    assert offsets.is_unique().all()
+    assert {*range(300), *range(500, 600)} <= set(offsets)
