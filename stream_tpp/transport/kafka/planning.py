@@ -29,6 +29,7 @@ from stream_tpp.transport.kafka.client import (
 )
 from stream_tpp.transport.kafka.group import replayed
 from stream_tpp.transport.kafka.options import GroupOptions
+from stream_tpp.transport.kafka.outbox import check_retained
 from stream_tpp.transport.kafka.placement import ENOUGH_MESSAGES, belongs
 from stream_tpp.transport.kafka.plan import PLAN_KEY, Plan
 from stream_tpp.transport.kafka.sampling import Sample, sample_topic
@@ -138,6 +139,10 @@ class Planner:
                     [msgspec.json.encode(journal)],
                 )
             producer.send(self._topics.plan, [PLAN_KEY], [msgspec.json.encode(plan)])
+            producer.confirm()
+            # Whoever joins from here on waits for this transaction, and then finds the new plan.
+            if old and self._client.has_members(self._topics.group):
+                raise BrokerError("a worker has joined with the old plan")
             producer.commit({}, None)
         return plan
 
@@ -172,6 +177,11 @@ class Planner:
         plan = self._first_plan(sample, list(map(max, old.starts + added, earliest)))
         published, owed = self._progress(old)
         plan.epoch, plan.published, plan.owed = old.epoch + 1, published + added, owed
+        ends = self._client.offsets(self._sources, "high")
+        for source, unread, *kept in zip(
+            self._sources, plan.published, earliest, ends, strict=True
+        ):
+            check_retained(source, unread, range(*kept), self.options.accept_gap)
         if added or (old.rekeyed and self.definition.events.key == old.definition.events.key):
             plan.hashes = []  # a sample may miss what split the keys
         return plan

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stream_tpp.engine.engine import Engine, Output
+from stream_tpp.errors import InputError
 from stream_tpp.transport.kafka.client import (
     SESSION_TIMEOUT,
     BrokerError,
@@ -104,6 +105,7 @@ class Shift:
         for number in sorted(self._owned - self.tasks.keys()):
             if number < self._plan.partitions and self._is_handed_over(number):
                 started = time.monotonic()
+                self._check_plan()
                 self.tasks[number] = task = EngineTask(
                     self._store, self._plan, number, self._settings
                 )
@@ -118,8 +120,19 @@ class Shift:
                     max(task.journal.offset - task.position, 0),
                 )
 
+    def _check_plan(self) -> None:
+        """By an outdated plan a partition would look unread, and be published all over again."""
+        plan = self._store.plan()
+        if plan is None:
+            raise InputError(f"{self._topics.plan.topic} has lost the group's state.")
+        if plan.epoch != self._plan.epoch:
+            raise InputError(
+                f'The group "{self._topics.group}" has relearned since this worker started. '
+                "Start it again, with the group's new settings."
+            )
+
     def _is_handed_over(self, number: int) -> bool:
-        states = [self._topics.engine_state(number)]
+        states = [self._topics.engine_state(number), self._topics.plan]
         states += [self._topics.router_state] if number == Router.number else []
         if number not in self._handovers:
             highs = self._client.offsets(states, "high")

@@ -1,9 +1,12 @@
 import json
+import signal
 
 import pytest
 from polars.testing import assert_frame_equal
 
-from tests.broker import free_port
+from stream_tpp.transport.kafka import planning
+from stream_tpp.transport.kafka.worker import Worker
+from tests.broker import free_port, wait_for
 from tests.topics import by_origin, trades
 
 
@@ -16,6 +19,49 @@ def test_a_setting_that_defines_the_state_cannot_change_unasked(feed, drain, off
     results = topic.read().drop("partition")
     assert results["offset"].to_list() == list(range(800))
     assert_frame_equal(results[500:], offline(events, "--memory", 50)[500:], check_exact=True)
+
+
+def test_a_worker_that_slept_through_a_relearning_stops(client, feed, spawn, drain):
+    events, topic = trades(600), feed()
+    group = ["--group", topic.name]
+    sleeper = spawn("run", topic.send(events[:300]).url, *group)
+    topic.results(300, topic.name)
+    sleeper.send_signal(signal.SIGSTOP)
+    drain(topic.send(events[300:]), *group, "--memory", 50, "--relearn")
+    sleeper.send_signal(signal.SIGCONT)
+    wait_for(lambda: sleeper.poll() is not None or topic.read(group=topic.name).height > 600)
+    assert topic.read(group=topic.name)["offset"].to_list() == list(range(600))
+    assert sleeper.returncode == 2
+    assert "has relearned" in sleeper.log.read_text()
+
+
+def test_a_worker_that_joins_during_a_relearning_stops_it(feed, drain, monkeypatch):
+    topic = feed().send(trades(100))
+    drain(topic, "--group", topic.name)
+    latecomer = topic.consumer(
+        **{"group.id": topic.name, "partition.assignment.strategy": "cooperative-sticky"}
+    )
+
+    def join(planner, plan):
+        latecomer.subscribe([topic.name])
+        wait_for(lambda: not latecomer.poll(0.1) and latecomer.assignment())
+        return {}
+
+    monkeypatch.setattr(planning.Planner, "_warm_starts", join)
+    monkeypatch.setattr(Worker, "run", lambda worker: None)
+    monkeypatch.setattr(planning, "SESSION_TIMEOUT", 1.0)
+    refused = drain(topic, "--group", topic.name, "--memory", 50, "--relearn", status=2)
+    latecomer.close()
+    assert "Stop the other workers" in refused.err
+
+
+def test_a_relearning_skips_no_unread_input_unasked(feed, drain, expire):
+    events, topic = trades(600), feed()
+    drain(topic.send(events[:300]))
+    expire(topic.send(events[300:]), 500)
+    assert "Offsets 300 to 499" in drain(topic, "--memory", 50, "--relearn", status=1).err
+    drain(topic, "--memory", 50, "--relearn", "--accept-gap")
+    assert topic.read()["offset"].to_list() == [*range(300), *range(500, 600)]
 
 
 def test_a_trial_group_has_topics_of_its_own(feed, drain):
