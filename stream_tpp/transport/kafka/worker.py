@@ -21,6 +21,7 @@ from stream_tpp.transport.kafka.topics import Topics, partitions_of
 
 _LOOK_EVERY = 1.0  # seconds between looks at the topic's size and end
 _LONGEST_PAUSE = 5.0
+_LONGEST_ASSIGNMENT = 4.0  # seconds between joining the group and being given partitions
 _log = logging.getLogger(__name__)
 
 
@@ -87,6 +88,7 @@ class Worker:
         shift = Shift(self.client, member, self.topics, self.plan, self.settings)
         with contextlib.closing(shift):
             due = looked = 0.0
+            unsettled = time.monotonic()
             lag: dict[int, int] = {}
             while not self.stop.is_set():
                 shift.take_over()
@@ -99,7 +101,10 @@ class Worker:
                     looked, lag = started, self._look(shift)
                 unsaved = max((task.unsaved_seconds for task in shift.tasks.values()), default=0.0)
                 self.observer.turned(Status(shift.settled, shift.engines, lag, unsaved))
-                if self.options.stop_at_end and shift.settled and self._at_end(shift):
+                unsettled = unsettled if shift.settled else started
+                # Partitions that are on their way to us may hold events that have no result yet.
+                served = shift.tasks or started - unsettled > _LONGEST_ASSIGNMENT
+                if self.options.stop_at_end and shift.settled and served and self._at_end(shift):
                     shift.release_all()
                     break
             shift.save(leaving=True)

@@ -1,3 +1,4 @@
+import itertools
 import json
 import signal
 import urllib.request
@@ -188,3 +189,27 @@ def test_a_gap_in_the_replay_publishes_nothing_twice(feed, spawn, drain, expire,
     offsets = topic.read(group=topic.name)["offset"]
     assert offsets.is_unique().all()
     assert {*range(300), *range(500, 600)} <= set(offsets)
+
+
+def test_the_end_is_not_reached_before_the_partitions_arrive(feed, drain, monkeypatch):
+    topic, follow, turns = feed().send(trades(300)), Shift.follow_group, itertools.count()
+    with monkeypatch.context() as stopped:
+        stopped.setattr(Shift, "release_all", lambda shift: None)
+        drain(topic, "--lateness", "1h")
+
+    def joined_but_empty_handed_at_first(shift):
+        if next(turns):
+            follow(shift)
+        else:
+            shift._proof = object()
+
+    monkeypatch.setattr(Shift, "follow_group", joined_but_empty_handed_at_first)
+    drain(topic, "--lateness", "1h")
+    assert topic.read().height == 300
+
+
+def test_a_worker_with_no_partition_stops_at_the_end_too(client, feed, spawn):
+    topic = feed().send(trades(100))
+    spawn("run", topic.url, "--group", topic.name)
+    topic.results(100, topic.name)
+    assert spawn("run", topic.url, "--group", topic.name, "--stop-at-end").wait(60) == 0
