@@ -17,7 +17,7 @@ from stream_tpp.errors import InputError
 from stream_tpp.transport.kafka.client import Client, Layout, connect
 from stream_tpp.transport.kafka.group import stored_plan, view_group
 from stream_tpp.transport.kafka.outlets import Outlets, OwnTopic
-from stream_tpp.transport.kafka.planning import Planner, objection
+from stream_tpp.transport.kafka.planning import Planner, objection, start_time
 from stream_tpp.transport.kafka.sampling import Sample, sample_topic
 from stream_tpp.transport.kafka.store import Store
 from stream_tpp.transport.kafka.task import TaskSettings
@@ -80,7 +80,9 @@ def run_group(job: Job, topic: Topic) -> None:
 
 def _check(job: Job, client: Client, topic: Topic, layout: Layout) -> bool:
     """Refuse settings that do not fit, before any topic is made. Says whether the group is new."""
-    _, plan = stored_plan(client, topic.name, job.group.group)
+    topics, plan = stored_plan(client, topic.name, job.group.group)
+    _check_outlets(job, client, topics)
+    start_time(job.group, job.events.timezone)
     if plan:
         objection(plan, job.definition, layout, job.group)
     with contextlib.closing(client.reader(job.group.group)) as reader:
@@ -94,14 +96,24 @@ def _check(job: Job, client: Client, topic: Topic, layout: Layout) -> bool:
     return plan is None
 
 
+def _check_outlets(job: Job, client: Client, topics: Topics) -> None:
+    defaults = [topics.named(role) for role in Outlets._fields if role not in job.places]
+    for role, place in job.places.items():
+        if not isinstance(place, Topic):
+            continue
+        taken = topics.is_read(place.name) or place.name in defaults
+        if taken and _is_same_cluster(job, client, place):
+            raise InputError(
+                f"The {role} cannot go to {place.name}: the group has another use for it."
+            )
+
+
 def _outlet(
     job: Job, client: Client, topics: Topics, layout: Layout, role: str, is_new: bool
 ) -> OwnTopic | Sink:
     assert isinstance(job.source, Topic)
     place = job.places.get(role, Topic(job.source.servers, topics.named(role)))
     if isinstance(place, Topic) and _is_same_cluster(job, client, place):
-        if place.name in (topics.source, topics.named("state")):
-            raise InputError(f"The {role} cannot go to {place.name}, which the group reads.")
         return OwnTopic(place.name, ensure_output(client, place.name, layout))
     _log.info("After a crash, %s may get some records twice: it is outside the transaction.", place)
     return job.open(place, 0 if is_new else None)

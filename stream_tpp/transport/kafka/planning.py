@@ -23,6 +23,7 @@ from stream_tpp.events.times import read_date
 from stream_tpp.transport.kafka.client import (
     SESSION_TIMEOUT,
     BrokerError,
+    Edge,
     Layout,
     patiently,
     scan,
@@ -57,6 +58,13 @@ def objection(
             "the topic; no result is published twice."
         )
     return reason
+
+
+def start_time(options: GroupOptions, timezone: str) -> Edge | int:
+    """`--from`, as an edge of the topic or in ms since 1970."""
+    if options.start in ("earliest", "latest"):
+        return "earliest" if options.start == "earliest" else "stable"
+    return max(read_date(options.start, timezone, "--from", local=True) // 10**6, 0)
 
 
 @dataclass
@@ -105,13 +113,8 @@ class Planner:
         return sample
 
     def _starts(self) -> list[int]:
-        start = self.options.start
-        if start in ("earliest", "latest"):
-            return self._client.offsets(
-                self._sources, "earliest" if start == "earliest" else "stable"
-            )
-        moment = read_date(start, self.definition.events.timezone, "--from", local=True)
-        found = self._client.offsets(self._sources, max(moment // 10**6, 0))
+        start = start_time(self.options, self.definition.events.timezone)
+        found = self._client.offsets(self._sources, start)
         ends = self._client.offsets(self._sources, "stable")
         return [end if offset < 0 else offset for offset, end in zip(found, ends, strict=True)]
 

@@ -30,6 +30,10 @@ class Topics:
     def rekeyed(self, epoch: int) -> str:
         return self.named(f"rekeyed-{epoch}" if epoch else "rekeyed")
 
+    def is_read(self, name: str) -> bool:
+        """Whether the group takes input or state from this topic, now or after a relearning."""
+        return name in (self.source, self.named("state")) or name.startswith(self.rekeyed(0))
+
     @property
     def plan(self) -> Partition:
         return Partition(self.named("state"), _PLAN)

@@ -107,6 +107,15 @@ def test_check_changes_nothing(feed, cli):
     assert not topic.has(topic.topic("state"))
 
 
+def test_check_finds_a_bad_start_and_outputs_that_would_mix(broker, feed, cli):
+    topic = feed().send(trades(100))
+    assert "--from must" in cli("run", topic.url, "--check", "--from", "noon", status=2).err
+    for role in ("state", "rekeyed", "rekeyed-1", "rejected"):
+        out = broker.url(topic.topic(role))
+        assert "another use" in cli("run", topic.url, "--check", "--out", out, status=2).err
+    cli("run", topic.url, "--check", "--out", broker.url(topic.topic("results")))
+
+
 def test_unusable_topics_are_refused(client, broker, feed, cli):
     compacted = feed(settings={"cleanup.policy": "compact"})
     assert "is compacted" in cli("run", compacted.url, status=2).err
