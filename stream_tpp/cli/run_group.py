@@ -12,6 +12,7 @@ from stream_tpp.cli.job import Job
 from stream_tpp.cli.terminal import progress, stop_requests
 from stream_tpp.engine import snapshot
 from stream_tpp.engine.engine import Engine, Output
+from stream_tpp.engine.pipeline import Pipeline
 from stream_tpp.engine.warming import compile_kernels
 from stream_tpp.errors import InputError
 from stream_tpp.transport.kafka.client import Client, Layout, connect
@@ -75,7 +76,10 @@ def run_group(job: Job, topic: Topic) -> None:
     narration.say_summary(job.tally, watch.engines, time.monotonic() - started)
     if job.options.save:
         watch.engines = ()
-        snapshot.save(view_group(client, topic.name, topics.group).engines, Path(job.options.save))
+        engines = view_group(client, topic.name, topics.group).engines
+        if not job.stop.is_set():  # the input has ended, so quiet time up to --until counts
+            Pipeline(engines, plan.decoder(), live=False).end()
+        snapshot.save(engines, Path(job.options.save))
 
 
 def _check(job: Job, client: Client, topic: Topic, layout: Layout) -> bool:

@@ -213,3 +213,11 @@ def test_a_worker_with_no_partition_stops_at_the_end_too(client, feed, spawn):
     spawn("run", topic.url, "--group", topic.name)
     topic.results(100, topic.name)
     assert spawn("run", topic.url, "--group", topic.name, "--stop-at-end").wait(60) == 0
+
+
+def test_a_saved_model_counts_the_quiet_time_as_a_file_does(feed, drain, offline, cli):
+    events, window = trades(300), ["--until", 1.7e9 + 5000]
+    drain(feed().send(events), *window, "--save", "group.tpp")
+    offline(events, *window, "--save", "file.tpp")
+    ours, theirs = (cli("forecast", name, "--key", "k3").out for name in ("group.tpp", "file.tpp"))
+    assert ours == theirs
