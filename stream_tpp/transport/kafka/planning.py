@@ -31,7 +31,7 @@ from stream_tpp.transport.kafka.client import (
 from stream_tpp.transport.kafka.group import replayed
 from stream_tpp.transport.kafka.options import GroupOptions
 from stream_tpp.transport.kafka.outbox import check_retained
-from stream_tpp.transport.kafka.placement import ENOUGH_MESSAGES, belongs
+from stream_tpp.transport.kafka.placement import ENOUGH_MESSAGES, belongs, partition_of
 from stream_tpp.transport.kafka.plan import PLAN_KEY, Plan
 from stream_tpp.transport.kafka.sampling import Sample, sample_topic
 from stream_tpp.transport.kafka.store import Journal, Store, journal_key
@@ -152,13 +152,22 @@ class Planner:
     def _first_plan(self, sample: Sample, starts: list[int]) -> Plan:
         times = sample.decoder.times
         assert times.clock is not None
+        rekey = self.layout.partitions > 1 and (self.options.rekey or self._is_unsure(sample))
         return Plan(
             epoch=0,
             definition=self.definition,
             clock=times.clock,
             time_format=times.format,
-            hashes=[] if self.options.rekey and self.layout.partitions > 1 else sample.hashes,
+            hashes=[] if rekey else sample.hashes,
             starts=starts,
+        )
+
+    def _is_unsure(self, sample: Sample) -> bool:
+        """Several hashes may fit a sample of few keys, and yet disagree on a loaded one."""
+        keys = (key for engine in self.loaded for key in engine.core.keys.in_order)
+        return len(sample.hashes) > 1 and any(
+            len({partition_of(key, name, self.layout.partitions) for name in sample.hashes}) > 1
+            for key in keys
         )
 
     def _await_empty_group(self, old: Plan) -> None:

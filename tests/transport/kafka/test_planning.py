@@ -5,6 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from stream_tpp.transport.kafka import planning
+from stream_tpp.transport.kafka.placement import partition_of
 from stream_tpp.transport.kafka.worker import Worker
 from tests.broker import free_port, wait_for
 from tests.topics import by_origin, trades
@@ -82,6 +83,19 @@ def test_a_backfill_warm_starts_each_key_on_its_partition(feed, drain, offline, 
     assert rejected["reason"].str.starts_with("already_seen").all()
     assert results["warm"].all()
     assert results["log_likelihood"].null_count() == 0
+
+
+def test_a_loaded_key_has_one_owner_although_several_hashes_fit(feed, drain, offline, cli):
+    events = trades(4000)
+    offline(events[:2000], "--save", "backfill.tpp")
+    agreed = next(
+        each["key"]
+        for each in events
+        if partition_of(each["key"], "murmur2", 2) == partition_of(each["key"], "crc32", 2)
+    )
+    topic = feed(2).send([each for each in events[2000:] if each["key"] == agreed])
+    drain(topic, "--load", "backfill.tpp")
+    assert json.loads(cli("inspect", topic.url, "--json").out)["keys"] == 12
 
 
 def test_a_running_group_can_be_inspected_forecast_and_exported(client, feed, spawn, cli):
