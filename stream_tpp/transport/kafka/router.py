@@ -24,7 +24,13 @@ from stream_tpp.transport.kafka.topics import partitions_of
 
 GRACE = 0.25  # seconds that a quiet partition may hold an event back
 _FULL, _DRAINED = 100_000, 30_000  # waiting events, at which a partition is paused and resumed
+_USUAL_BYTES = 640  # longer messages count as several events
 _log = logging.getLogger(__name__)
+
+
+def _weight(events: pl.DataFrame) -> int:
+    size = int(events[RAW].bin.size().cast(pl.Int64).sum()) if events.height else 0
+    return max(events.height, size // _USUAL_BYTES)
 
 
 class Router:
@@ -57,7 +63,7 @@ class Router:
     @property
     def positions(self) -> dict[Partition, int]:
         """A partition that is far ahead of the others is left out for a while."""
-        waiting = [self._merger.waiting(number).height for number in range(len(self.inputs))]
+        waiting = [_weight(self._merger.waiting(number)) for number in range(len(self.inputs))]
         self._paused = {
             number
             for number, count in enumerate(waiting)

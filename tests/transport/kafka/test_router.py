@@ -1,12 +1,19 @@
+import json
 import zlib
+from unittest.mock import Mock
 
 import polars as pl
 import pytest
 from confluent_kafka.admin import NewPartitions
 from polars.testing import assert_frame_equal
 
+from stream_tpp.events.decoder import Decoder
+from stream_tpp.events.options import EventOptions
+from stream_tpp.transport.kafka.client import Fetched, Partition
+from stream_tpp.transport.kafka.router import Router
 from stream_tpp.transport.kafka.shift import Shift
-from stream_tpp.transport.kafka.task import EngineTask
+from stream_tpp.transport.kafka.task import EngineTask, TaskSettings
+from stream_tpp.transport.kafka.topics import Topics
 from tests.broker import wait_for
 from tests.topics import by_origin, trades
 
@@ -98,3 +105,15 @@ def test_a_gap_follows_the_events_that_were_held_before_it(feed, drain, expire, 
     results = topic.read()
     assert results["n"].to_list() == [*range(300), *range(500, 600)]
     assert results.filter(pl.col("log_likelihood").is_null())["n"].to_list() == [0, 500]
+
+
+@pytest.mark.parametrize(("padding", "paused"), [(10, False), (300_000, True)])
+def test_a_partition_that_is_far_ahead_is_paused_by_its_bytes_too(padding, paused):
+    plan, store = Mock(partitions=2), Mock(topics=Topics("trades", "group"))
+    plan.decoder.return_value = Decoder(EventOptions())
+    store.router_journal.return_value.offsets = [0, 0]
+    store.client.offsets.return_value = [0, 0]
+    router, ahead = Router(store, plan, TaskSettings()), Partition("trades", 1)
+    values = [json.dumps(each | {"pad": "x" * padding}).encode() for each in trades(250)]
+    router.take(ahead, Fetched(list(range(250)), [None] * 250, values, 250))
+    assert (ahead not in router.positions) == paused
