@@ -106,7 +106,14 @@ class Planner:
             _log.info("Waiting for the first event on %s.", self._topics.source)
         while sample is None and not self.options.stop_at_end and not stop.wait(0.1):
             waiting()
-            sample = self.sample()
+            try:
+                sample = self.sample()
+            except BrokerError as failure:
+                if failure.permanent:
+                    raise
+                _log.warning("Still waiting: %s", failure)
+                with contextlib.suppress(BrokerError):
+                    self._client.renew()
         undecided = sample and not sample.hashes and sample.events < ENOUGH_MESSAGES
         if undecided and not self.options.stop_at_end and not stop.wait(1.0):
             sample = self.sample()  # a feed that has just begun may yet show how it is keyed

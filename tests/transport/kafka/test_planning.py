@@ -1,3 +1,4 @@
+import itertools
 import json
 import signal
 
@@ -5,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from stream_tpp.transport.kafka import planning
+from stream_tpp.transport.kafka.client import BrokerError
 from stream_tpp.transport.kafka.placement import partition_of
 from stream_tpp.transport.kafka.worker import Worker
 from tests.broker import free_port, wait_for
@@ -139,6 +141,20 @@ def test_unusable_topics_are_refused(client, broker, feed, cli):
 
 def test_an_empty_topic_is_no_error(feed, drain):
     assert "has no events" in drain(feed(2)).err
+
+
+def test_an_outage_before_the_first_event_is_waited_out(feed, cli, monkeypatch):
+    topic, sample, looks = feed(), planning.Planner.sample, itertools.count()
+
+    def interrupted(planner):
+        if next(looks) == 1:
+            topic.send(trades(50))
+            raise BrokerError("the broker did not answer in time")
+        return sample(planner)
+
+    monkeypatch.setattr(planning.Planner, "sample", interrupted)
+    monkeypatch.setattr(Worker, "run", lambda worker: None)
+    assert "read directly" in cli("run", topic.url).err
 
 
 def test_a_broker_that_is_down_ends_the_run(client, spawn):
