@@ -24,6 +24,7 @@ from stream_tpp.transport.kafka.store import Store
 from stream_tpp.transport.kafka.task import TaskSettings
 from stream_tpp.transport.kafka.topics import (
     Topics,
+    check_same_topic,
     ensure_output,
     ensure_state,
     partitions_of,
@@ -88,6 +89,7 @@ def _check(job: Job, client: Client, topic: Topic, layout: Layout) -> bool:
     _check_outlets(job, client, topics)
     start_time(job.group, job.events.timezone)
     if plan:
+        check_same_topic(client, topic.name, plan.topic_id)
         objection(plan, job.definition, layout, job.group)
     with contextlib.closing(client.reader(job.group.group)) as reader:
         partitions = partitions_of(topic.name, layout.partitions)

@@ -120,6 +120,9 @@ class Client(Protocol):
     def layout(self, topic: str) -> Layout | None:
         """None if there is no such topic."""
 
+    def topic_id(self, topic: str) -> int:
+        """It changes when a topic is made anew. 0 if the broker is too old to tell."""
+
     def cleanup_policy(self, topic: str) -> str: ...
 
     def create_topic(self, topic: str, layout: Layout, settings: Mapping[str, str]) -> None:

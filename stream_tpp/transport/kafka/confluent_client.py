@@ -105,6 +105,13 @@ class Client:
         return Layout(len(found.partitions), len(found.partitions[0].replicas))
 
     @_failures()
+    def topic_id(self, topic: str) -> int:
+        asked = kafka.TopicCollection([topic])
+        found = self._admin.describe_topics(asked, request_timeout=TIMEOUT)[topic].result().topic_id
+        high, low = found.get_most_significant_bits(), found.get_least_significant_bits()
+        return int(high % 2**64 << 64 | low % 2**64)
+
+    @_failures()
     def cleanup_policy(self, topic: str) -> str:
         resource = admin.ConfigResource(admin.ResourceType.TOPIC, topic)
         (answer,) = self._admin.describe_configs([resource], request_timeout=TIMEOUT).values()

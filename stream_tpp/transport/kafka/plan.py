@@ -23,6 +23,7 @@ class Plan(msgspec.Struct, kw_only=True):
     time_format: str | None
     hashes: list[str]  # those that may have placed the input's keys; none if it must be re-keyed
     starts: list[int]  # by input partition
+    topic_id: int = 0  # of the input
     # After a relearning: the offsets below which results were published, but for those `owed`.
     published: list[int] = []
     owed: list[tuple[int, int]] = []

@@ -167,6 +167,7 @@ class Planner:
             time_format=times.format,
             hashes=[] if rekey else sample.hashes,
             starts=starts,
+            topic_id=self._client.topic_id(self._topics.source),
         )
 
     def _is_unsure(self, sample: Sample) -> bool:

@@ -6,6 +6,7 @@ import operator
 import ssl
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -136,6 +137,13 @@ class Client:
         if found["error_code"]:
             raise errors.for_code(found["error_code"])(topic)
         return Layout(len(found["partitions"]), len(found["partitions"][0]["replica_nodes"]))
+
+    @_failures()
+    def topic_id(self, topic: str) -> int:
+        (found,) = self._admin.describe_topics([topic])
+        if found["error_code"]:
+            raise errors.for_code(found["error_code"])(topic)
+        return uuid.UUID(str(found["topic_id"])).int if found.get("topic_id") else 0
 
     @_failures()
     def cleanup_policy(self, topic: str) -> str:

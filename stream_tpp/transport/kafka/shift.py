@@ -25,7 +25,7 @@ from stream_tpp.transport.kafka.plan import Plan
 from stream_tpp.transport.kafka.router import Router
 from stream_tpp.transport.kafka.store import Store
 from stream_tpp.transport.kafka.task import EngineTask, TaskSettings
-from stream_tpp.transport.kafka.topics import Topics
+from stream_tpp.transport.kafka.topics import Topics, check_same_topic
 
 _MOST_RECORDS = 40_000  # in one transaction
 _MOST_BYTES = 64 << 20
@@ -130,6 +130,7 @@ class Shift:
                 f'The group "{self._topics.group}" has relearned since this worker started. '
                 "Start it again, with the group's new settings."
             )
+        check_same_topic(self._client, self._topics.source, plan.topic_id)
 
     def _is_handed_over(self, number: int) -> bool:
         states = [self._topics.engine_state(number), self._topics.plan]

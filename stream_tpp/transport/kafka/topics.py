@@ -65,6 +65,15 @@ def source_layout(client: Client, topic: str) -> Layout:
     return layout
 
 
+def check_same_topic(client: Client, topic: str, planned_id: int) -> None:
+    """A group's offsets mean nothing in a new topic of the same name."""
+    if planned_id and client.topic_id(topic) not in (planned_id, 0):
+        raise InputError(
+            f"{topic} was deleted and made anew since this group began to read it. "
+            "Start a new --group."
+        )
+
+
 def ensure_state(client: Client, source: str, group: str, layout: Layout) -> Topics:
     name = Topics(source, group).named("state")
     wanted = layout._replace(partitions=_FIRST_ENGINE + layout.partitions)

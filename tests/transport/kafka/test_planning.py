@@ -3,6 +3,7 @@ import json
 import signal
 
 import pytest
+from confluent_kafka.admin import NewTopic
 from polars.testing import assert_frame_equal
 
 from stream_tpp.transport.kafka import planning
@@ -10,7 +11,7 @@ from stream_tpp.transport.kafka.client import BrokerError
 from stream_tpp.transport.kafka.placement import partition_of
 from stream_tpp.transport.kafka.worker import Worker
 from tests.broker import free_port, wait_for
-from tests.topics import by_origin, trades
+from tests.topics import CLIENTS, by_origin, trades
 
 
 def test_a_setting_that_defines_the_state_cannot_change_unasked(feed, drain, offline):
@@ -65,6 +66,17 @@ def test_a_relearning_skips_no_unread_input_unasked(feed, drain, expire):
     assert "Offsets 300 to 499" in drain(topic, "--memory", 50, "--relearn", status=1).err
     drain(topic, "--memory", 50, "--relearn", "--accept-gap")
     assert topic.read()["offset"].to_list() == [*range(300), *range(500, 600)]
+
+
+@pytest.mark.parametrize(("first", "second"), [CLIENTS, CLIENTS[::-1]])
+def test_a_topic_that_was_made_anew_is_refused(feed, drain, first, second):
+    topic = feed().send(trades(100))
+    drain(topic, "--client", first)
+    drain(topic, "--client", second)
+    topic.admin.delete_topics([topic.name])[topic.name].result(30)
+    topic.admin.create_topics([NewTopic(topic.name, 1, 1)])[topic.name].result(30)
+    wait_for(lambda: topic.has(topic.name))
+    assert "deleted and made anew" in drain(topic, "--client", second, status=2).err
 
 
 def test_a_trial_group_has_topics_of_its_own(feed, drain):
