@@ -67,6 +67,8 @@ def _explained() -> Iterator[None]:
         logged = [each for record in handler.buffer for each in record.args or ()]
         causes = [each for each in logged if isinstance(each, Exception)]
         causes = [each for each in causes if not isinstance(each, errors.KafkaTimeoutError)]
+        # A refusal says more than the disconnection that may have been logged before it.
+        causes.sort(key=lambda each: not isinstance(each, _PERMANENT))
         raise BrokerError(str(causes[0])) if causes else failure from None
     finally:
         logger.removeHandler(handler)

@@ -1,11 +1,14 @@
 """What both adapters must do, on the real broker."""
 
 import contextlib
+import logging
 from unittest.mock import Mock
 
 import pytest
 from confluent_kafka import KafkaError, Message, admin
+from kafka import errors
 
+from stream_tpp.errors import TransportError
 from stream_tpp.transport.kafka.client import BrokerError, Partition, connect, patiently
 from stream_tpp.transport.kafka.options import ClientOptions
 from tests.broker import PASSWORD, USER, wait_for
@@ -118,3 +121,14 @@ def test_a_wrong_password_or_an_untrusted_broker_is_named(client, broker, spawn)
     assert "authentication" in refused.log.read_text().lower()
     assert "hunter2" not in refused.log.read_text()
     assert "certificate" in untrusted.log.read_text().lower()
+
+
+def test_a_refused_login_is_named_before_a_disconnection(monkeypatch):
+    def refused(**settings):
+        for cause in (errors.KafkaConnectionError, errors.SaslAuthenticationFailedError):
+            logging.getLogger("kafka").error("Connection lost: %s", cause())
+        raise errors.KafkaTimeoutError
+
+    monkeypatch.setattr("kafka.KafkaAdminClient", refused)
+    with pytest.raises(TransportError, match="Authentication"):
+        connect("127.0.0.1:9092", ClientOptions(client="kafka-python"))
