@@ -12,17 +12,19 @@ from stream_tpp.cli.job import Job
 from stream_tpp.cli.terminal import progress, stop_requests
 from stream_tpp.engine import snapshot
 from stream_tpp.engine.engine import Engine, Output
+from stream_tpp.engine.pipeline import Pipeline
 from stream_tpp.engine.warming import compile_kernels
 from stream_tpp.errors import InputError
 from stream_tpp.transport.kafka.client import Client, Layout, connect
 from stream_tpp.transport.kafka.group import stored_plan, view_group
 from stream_tpp.transport.kafka.outlets import Outlets, OwnTopic
-from stream_tpp.transport.kafka.planning import Planner, objection
+from stream_tpp.transport.kafka.planning import Planner, objection, start_time
 from stream_tpp.transport.kafka.sampling import Sample, sample_topic
 from stream_tpp.transport.kafka.store import Store
 from stream_tpp.transport.kafka.task import TaskSettings
 from stream_tpp.transport.kafka.topics import (
     Topics,
+    check_same_topic,
     ensure_output,
     ensure_state,
     partitions_of,
@@ -75,15 +77,21 @@ def run_group(job: Job, topic: Topic) -> None:
     narration.say_summary(job.tally, watch.engines, time.monotonic() - started)
     if job.options.save:
         watch.engines = ()
-        snapshot.save(view_group(client, topic.name, topics.group).engines, Path(job.options.save))
+        engines = view_group(client, topic.name, topics.group).engines
+        if not job.stop.is_set():  # the input has ended, so quiet time up to --until counts
+            Pipeline(engines, plan.decoder(), live=False).end()
+        snapshot.save(engines, Path(job.options.save))
 
 
 def _check(job: Job, client: Client, topic: Topic, layout: Layout) -> bool:
     """Refuse settings that do not fit, before any topic is made. Says whether the group is new."""
-    _, plan = stored_plan(client, topic.name, job.group.group)
+    topics, plan = stored_plan(client, topic.name, job.group.group)
+    _check_outlets(job, client, topics)
+    start_time(job.group, job.events.timezone)
     if plan:
+        check_same_topic(client, topic.name, plan.topic_id)
         objection(plan, job.definition, layout, job.group)
-    with contextlib.closing(client.reader()) as reader:
+    with contextlib.closing(client.reader(job.group.group)) as reader:
         partitions = partitions_of(topic.name, layout.partitions)
         sample: Sample | None = None
         if not plan or job.options.check:
@@ -94,14 +102,24 @@ def _check(job: Job, client: Client, topic: Topic, layout: Layout) -> bool:
     return plan is None
 
 
+def _check_outlets(job: Job, client: Client, topics: Topics) -> None:
+    defaults = [topics.named(role) for role in Outlets._fields if role not in job.places]
+    for role, place in job.places.items():
+        if not isinstance(place, Topic):
+            continue
+        taken = topics.is_read(place.name) or place.name in defaults
+        if taken and _is_same_cluster(job, client, place):
+            raise InputError(
+                f"The {role} cannot go to {place.name}: the group has another use for it."
+            )
+
+
 def _outlet(
     job: Job, client: Client, topics: Topics, layout: Layout, role: str, is_new: bool
 ) -> OwnTopic | Sink:
     assert isinstance(job.source, Topic)
     place = job.places.get(role, Topic(job.source.servers, topics.named(role)))
     if isinstance(place, Topic) and _is_same_cluster(job, client, place):
-        if place.name in (topics.source, topics.named("state")):
-            raise InputError(f"The {role} cannot go to {place.name}, which the group reads.")
         return OwnTopic(place.name, ensure_output(client, place.name, layout))
     _log.info("After a crash, %s may get some records twice: it is outside the transaction.", place)
     return job.open(place, 0 if is_new else None)

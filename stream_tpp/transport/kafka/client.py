@@ -120,6 +120,9 @@ class Client(Protocol):
     def layout(self, topic: str) -> Layout | None:
         """None if there is no such topic."""
 
+    def topic_id(self, topic: str) -> int:
+        """It changes when a topic is made anew. 0 if the broker is too old to tell."""
+
     def cleanup_policy(self, topic: str) -> str: ...
 
     def create_topic(self, topic: str, layout: Layout, settings: Mapping[str, str]) -> None:
@@ -133,7 +136,8 @@ class Client(Protocol):
 
     def has_members(self, group: str) -> bool: ...
 
-    def reader(self) -> Reader: ...
+    def reader(self, group: str) -> Reader:
+        """It never joins the group, but a client may need the name of one that it may use."""
 
     def member(self, group: str, topic: str) -> Member: ...
 

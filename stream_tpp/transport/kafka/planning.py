@@ -23,13 +23,15 @@ from stream_tpp.events.times import read_date
 from stream_tpp.transport.kafka.client import (
     SESSION_TIMEOUT,
     BrokerError,
+    Edge,
     Layout,
     patiently,
     scan,
 )
 from stream_tpp.transport.kafka.group import replayed
 from stream_tpp.transport.kafka.options import GroupOptions
-from stream_tpp.transport.kafka.placement import ENOUGH_MESSAGES, belongs
+from stream_tpp.transport.kafka.outbox import check_retained
+from stream_tpp.transport.kafka.placement import ENOUGH_MESSAGES, belongs, partition_of
 from stream_tpp.transport.kafka.plan import PLAN_KEY, Plan
 from stream_tpp.transport.kafka.sampling import Sample, sample_topic
 from stream_tpp.transport.kafka.store import Journal, Store, journal_key
@@ -56,6 +58,13 @@ def objection(
             "the topic; no result is published twice."
         )
     return reason
+
+
+def start_time(options: GroupOptions, timezone: str) -> Edge | int:
+    """`--from`, as an edge of the topic or in ms since 1970."""
+    if options.start in ("earliest", "latest"):
+        return "earliest" if options.start == "earliest" else "stable"
+    return max(read_date(options.start, timezone, "--from", local=True) // 10**6, 0)
 
 
 @dataclass
@@ -97,20 +106,22 @@ class Planner:
             _log.info("Waiting for the first event on %s.", self._topics.source)
         while sample is None and not self.options.stop_at_end and not stop.wait(0.1):
             waiting()
-            sample = self.sample()
+            try:
+                sample = self.sample()
+            except BrokerError as failure:
+                if failure.permanent:
+                    raise
+                _log.warning("Still waiting: %s", failure)
+                with contextlib.suppress(BrokerError):
+                    self._client.renew()
         undecided = sample and not sample.hashes and sample.events < ENOUGH_MESSAGES
         if undecided and not self.options.stop_at_end and not stop.wait(1.0):
             sample = self.sample()  # a feed that has just begun may yet show how it is keyed
         return sample
 
     def _starts(self) -> list[int]:
-        start = self.options.start
-        if start in ("earliest", "latest"):
-            return self._client.offsets(
-                self._sources, "earliest" if start == "earliest" else "stable"
-            )
-        moment = read_date(start, self.definition.events.timezone, "--from", local=True)
-        found = self._client.offsets(self._sources, max(moment // 10**6, 0))
+        start = start_time(self.options, self.definition.events.timezone)
+        found = self._client.offsets(self._sources, start)
         ends = self._client.offsets(self._sources, "stable")
         return [end if offset < 0 else offset for offset, end in zip(found, ends, strict=True)]
 
@@ -138,19 +149,33 @@ class Planner:
                     [msgspec.json.encode(journal)],
                 )
             producer.send(self._topics.plan, [PLAN_KEY], [msgspec.json.encode(plan)])
+            producer.confirm()
+            # Whoever joins from here on waits for this transaction, and then finds the new plan.
+            if old and self._client.has_members(self._topics.group):
+                raise BrokerError("a worker has joined with the old plan")
             producer.commit({}, None)
         return plan
 
     def _first_plan(self, sample: Sample, starts: list[int]) -> Plan:
         times = sample.decoder.times
         assert times.clock is not None
+        rekey = self.layout.partitions > 1 and (self.options.rekey or self._is_unsure(sample))
         return Plan(
             epoch=0,
             definition=self.definition,
             clock=times.clock,
             time_format=times.format,
-            hashes=[] if self.options.rekey and self.layout.partitions > 1 else sample.hashes,
+            hashes=[] if rekey else sample.hashes,
             starts=starts,
+            topic_id=self._client.topic_id(self._topics.source),
+        )
+
+    def _is_unsure(self, sample: Sample) -> bool:
+        """Several hashes may fit a sample of few keys, and yet disagree on a loaded one."""
+        keys = (key for engine in self.loaded for key in engine.core.keys.in_order)
+        return len(sample.hashes) > 1 and any(
+            len({partition_of(key, name, self.layout.partitions) for name in sample.hashes}) > 1
+            for key in keys
         )
 
     def _await_empty_group(self, old: Plan) -> None:
@@ -172,6 +197,11 @@ class Planner:
         plan = self._first_plan(sample, list(map(max, old.starts + added, earliest)))
         published, owed = self._progress(old)
         plan.epoch, plan.published, plan.owed = old.epoch + 1, published + added, owed
+        ends = self._client.offsets(self._sources, "high")
+        for source, unread, *kept in zip(
+            self._sources, plan.published, earliest, ends, strict=True
+        ):
+            check_retained(source, unread, range(*kept), self.options.accept_gap)
         if added or (old.rekeyed and self.definition.events.key == old.definition.events.key):
             plan.hashes = []  # a sample may miss what split the keys
         return plan

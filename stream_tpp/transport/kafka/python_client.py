@@ -6,6 +6,7 @@ import operator
 import ssl
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -34,6 +35,7 @@ _PERMANENT = (
     errors.AuthorizationError,
     errors.SaslAuthenticationFailedError,
     errors.UnsupportedSaslMechanismError,
+    errors.InconsistentGroupProtocolError,
     errors.MessageSizeTooLargeError,
     errors.RecordListTooLargeError,
     errors.InvalidRecordError,
@@ -65,6 +67,8 @@ def _explained() -> Iterator[None]:
         logged = [each for record in handler.buffer for each in record.args or ()]
         causes = [each for each in logged if isinstance(each, Exception)]
         causes = [each for each in causes if not isinstance(each, errors.KafkaTimeoutError)]
+        # A refusal says more than the disconnection that may have been logged before it.
+        causes.sort(key=lambda each: not isinstance(each, _PERMANENT))
         raise BrokerError(str(causes[0])) if causes else failure from None
     finally:
         logger.removeHandler(handler)
@@ -137,6 +141,13 @@ class Client:
         return Layout(len(found["partitions"]), len(found["partitions"][0]["replica_nodes"]))
 
     @_failures()
+    def topic_id(self, topic: str) -> int:
+        (found,) = self._admin.describe_topics([topic])
+        if found["error_code"]:
+            raise errors.for_code(found["error_code"])(topic)
+        return uuid.UUID(str(found["topic_id"])).int if found.get("topic_id") else 0
+
+    @_failures()
     def cleanup_policy(self, topic: str) -> str:
         resource = ConfigResource("topic", topic, ["cleanup.policy"])
         found = self._admin.describe_configs([resource], config_filter="all")["topic"][topic]
@@ -170,7 +181,7 @@ class Client:
         return False
 
     @_failures()
-    def reader(self) -> "Reader":
+    def reader(self, group: str) -> "Reader":
         return Reader(self._worker_settings)
 
     @_failures()

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stream_tpp.engine.engine import Engine, Output
+from stream_tpp.errors import InputError
 from stream_tpp.transport.kafka.client import (
     SESSION_TIMEOUT,
     BrokerError,
@@ -24,7 +25,7 @@ from stream_tpp.transport.kafka.plan import Plan
 from stream_tpp.transport.kafka.router import Router
 from stream_tpp.transport.kafka.store import Store
 from stream_tpp.transport.kafka.task import EngineTask, TaskSettings
-from stream_tpp.transport.kafka.topics import Topics
+from stream_tpp.transport.kafka.topics import Topics, check_same_topic
 
 _MOST_RECORDS = 40_000  # in one transaction
 _MOST_BYTES = 64 << 20
@@ -60,7 +61,7 @@ class Shift:
                 contextlib.closing(client.producer(settings.worker))
             )
             self._chunks = stack.enter_context(contextlib.closing(client.producer()))
-            self._reader = stack.enter_context(contextlib.closing(client.reader()))
+            self._reader = stack.enter_context(contextlib.closing(client.reader(topics.group)))
             self._store = stack.enter_context(contextlib.closing(Store(client, topics)))
             self.close = stack.pop_all().close
         self.tasks: dict[int, EngineTask] = {}
@@ -104,6 +105,7 @@ class Shift:
         for number in sorted(self._owned - self.tasks.keys()):
             if number < self._plan.partitions and self._is_handed_over(number):
                 started = time.monotonic()
+                self._check_plan()
                 self.tasks[number] = task = EngineTask(
                     self._store, self._plan, number, self._settings
                 )
@@ -118,8 +120,20 @@ class Shift:
                     max(task.journal.offset - task.position, 0),
                 )
 
+    def _check_plan(self) -> None:
+        """By an outdated plan a partition would look unread, and be published all over again."""
+        plan = self._store.plan()
+        if plan is None:
+            raise InputError(f"{self._topics.plan.topic} has lost the group's state.")
+        if plan.epoch != self._plan.epoch:
+            raise InputError(
+                f'The group "{self._topics.group}" has relearned since this worker started. '
+                "Start it again, with the group's new settings."
+            )
+        check_same_topic(self._client, self._topics.source, plan.topic_id)
+
     def _is_handed_over(self, number: int) -> bool:
-        states = [self._topics.engine_state(number)]
+        states = [self._topics.engine_state(number), self._topics.plan]
         states += [self._topics.router_state] if number == Router.number else []
         if number not in self._handovers:
             highs = self._client.offsets(states, "high")

@@ -30,6 +30,10 @@ class Topics:
     def rekeyed(self, epoch: int) -> str:
         return self.named(f"rekeyed-{epoch}" if epoch else "rekeyed")
 
+    def is_read(self, name: str) -> bool:
+        """Whether the group takes input or state from this topic, now or after a relearning."""
+        return name in (self.source, self.named("state")) or name.startswith(self.rekeyed(0))
+
     @property
     def plan(self) -> Partition:
         return Partition(self.named("state"), _PLAN)
@@ -59,6 +63,15 @@ def source_layout(client: Client, topic: str) -> Layout:
             "Read a topic with cleanup.policy=delete."
         )
     return layout
+
+
+def check_same_topic(client: Client, topic: str, planned_id: int) -> None:
+    """A group's offsets mean nothing in a new topic of the same name."""
+    if planned_id and client.topic_id(topic) not in (planned_id, 0):
+        raise InputError(
+            f"{topic} was deleted and made anew since this group began to read it. "
+            "Start a new --group."
+        )
 
 
 def ensure_state(client: Client, source: str, group: str, layout: Layout) -> Topics:

@@ -1,10 +1,14 @@
 """What both adapters must do, on the real broker."""
 
 import contextlib
+import logging
+from unittest.mock import Mock
 
 import pytest
-from confluent_kafka import admin
+from confluent_kafka import KafkaError, Message, admin
+from kafka import errors
 
+from stream_tpp.errors import TransportError
 from stream_tpp.transport.kafka.client import BrokerError, Partition, connect, patiently
 from stream_tpp.transport.kafka.options import ClientOptions
 from tests.broker import PASSWORD, USER, wait_for
@@ -56,6 +60,28 @@ def test_a_commit_from_before_a_rebalance_is_refused(adapter, feed):
     assert topic.messages(topic.name) == []
 
 
+def test_a_reader_uses_only_the_given_group_and_reports_a_refusal(broker, monkeypatch):
+    refusal = KafkaError(KafkaError.GROUP_AUTHORIZATION_FAILED)
+    consumer = Mock()
+    consumer.return_value.consume.return_value = [Message(error=refusal)]  # it has no offset
+    monkeypatch.setattr("confluent_kafka.Consumer", consumer)
+    reader = connect(broker.servers, ClientOptions(client="confluent")).reader("ours")
+    assert consumer.call_args.args[0]["group.id"] == "ours"
+    with pytest.raises(BrokerError, match="authorization") as failure:
+        reader.poll(1, 0)
+    assert failure.value.permanent
+
+
+def test_the_group_of_another_application_is_refused(client, feed, spawn):
+    topic = feed().send(trades(50))
+    with contextlib.closing(topic.consumer(**{"group.id": topic.name})) as other:
+        other.subscribe([topic.name])
+        wait_for(lambda: not other.poll(0.1) and other.assignment())
+        worker = spawn("run", topic.url, "--group", topic.name)
+        assert worker.wait(40) == 1
+    assert "inconsistent" in worker.log.read_text().lower()
+
+
 @pytest.fixture(scope="module")
 def scram_user(broker):
     feed = Feed(broker)
@@ -95,3 +121,14 @@ def test_a_wrong_password_or_an_untrusted_broker_is_named(client, broker, spawn)
     assert "authentication" in refused.log.read_text().lower()
     assert "hunter2" not in refused.log.read_text()
     assert "certificate" in untrusted.log.read_text().lower()
+
+
+def test_a_refused_login_is_named_before_a_disconnection(monkeypatch):
+    def refused(**settings):
+        for cause in (errors.KafkaConnectionError, errors.SaslAuthenticationFailedError):
+            logging.getLogger("kafka").error("Connection lost: %s", cause())
+        raise errors.KafkaTimeoutError
+
+    monkeypatch.setattr("kafka.KafkaAdminClient", refused)
+    with pytest.raises(TransportError, match="Authentication"):
+        connect("127.0.0.1:9092", ClientOptions(client="kafka-python"))
