@@ -18,7 +18,7 @@ ESTIMATORS = {
     "inhomogeneous": stream_tpp.InhomogeneousPoisson,
     "self-correcting": stream_tpp.SelfCorrecting,
     "rnn-exponential": functools.partial(stream_tpp.Recurrent, "exponential"),
-    "periodic": functools.partial(stream_tpp.InhomogeneousPoisson, "1min"),
+    "periodic": functools.partial(stream_tpp.InhomogeneousPoisson, period="1min"),
     "terminating": stream_tpp.Terminating,
     "markov": functools.partial(stream_tpp.Markov, 3),
     "ctmc": stream_tpp.ContinuousMarkov,

@@ -92,7 +92,7 @@ def show_outlook(report: dict[str, Any]) -> None:
 
 def show_group(status: dict[str, Any]) -> None:
     out = console()
-    settings = ", ".join(f"{k}={v}" for k, v in status["settings"].items() if v)
+    settings = _listed({name: value for name, value in status["settings"].items() if value})
     out.print(f"Group {status['name']}, {status['route']} ({printable(settings)})")
     listing = table("partition", "offset", "lag", "snapshot age")
     for each in status["partitions"]:
@@ -104,7 +104,7 @@ def show_group(status: dict[str, Any]) -> None:
 def show_description(report: dict[str, Any]) -> None:
     out = console()
     marks = report["marks"]
-    settings = ", ".join(f"{k}={v}" for k, v in report["settings"].items() if v is not None)
+    settings = _listed(report["settings"])
     out.print(f"Model {report['model']} ({settings})")
     counts = {"event": report["events"], "key": report["keys"], "mark": len(marks)}
     out.print(", ".join(counted(count, noun) for noun, count in counts.items()) + ".")
@@ -160,6 +160,14 @@ def show_influence(report: dict[str, Any]) -> None:
         f"{written(1 / decay)} ({share:.0%})" for decay, share in scales if share >= 0.02
     )
     out.print(f"Branching ratio {report['branching_ratio']:.2f}. Influence lasts {listed}.")
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{name}={'+'.join(map(str, value)) if isinstance(value, list | tuple) else value}"
+        for name, value in settings.items()
+        if value is not None
+    )
 
 
 def _name(mark: Label) -> str:

@@ -7,16 +7,18 @@ import numpy as np
 from stream_tpp.compiled.dice import STRIDE, mixed
 from stream_tpp.compiled.elementary import decay
 from stream_tpp.compiled.jit import kernel
-from stream_tpp.compiled.lanes import if_less, lane, load
+from stream_tpp.compiled.lanes import at_least, if_less, lane, load
 from stream_tpp.compiled.tables import Record
 from stream_tpp.engine.state import EngineState, gap_before
 from stream_tpp.events.clock import Time
 from stream_tpp.events.ticks import fits, rounding_error
+from stream_tpp.laws.law import hazards
 from stream_tpp.laws.wait import draw_within
 from stream_tpp.models.protocol import Assessment, Place, assess, next_law
 from stream_tpp.models.ties import tie_probability, tied_mark_probability
 
 _SECOND_LANE = np.array([0, 1.0, 0, 0, 0, 0, 0, 0])
+_AROUND = np.array([-1.0, 1, 0, 0, 0, 0, 0, 0])
 _FINE = 10_000  # a gap of this many ticks is as good as continuous
 
 
@@ -72,7 +74,14 @@ def judge(state: EngineState, place: Place, mark: int, time: Time) -> Judgement:
     tie, tail = 0.0, min(probability * place.marks, 1.0)
     if key.run > 0:
         tie = tie_probability(state.ties, place.profile, key.run, key.spell)
-        tail = min(tail, gap_tail(shortest, longest, tie))
+        edges = shortest, longest
+        if width == 0 and 0 < gap < ticks.tick * _FINE:
+            # It is off the grid, and nothing is known of the law within a tick.
+            cumulative, _ = hazards(
+                law, at_least(gap + ticks.tick * load(_AROUND), 0.0) / stream.unit
+            )
+            edges = lane(cumulative, 0), lane(cumulative, 1)
+        tail = min(tail, gap_tail(edges[0], edges[1], tie))
     return Judgement(
         gap, event, width, shortest, longest, tie, probability, tail if stream.gaps else 1.0
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_tpp.compiled.jit import kernel
-from stream_tpp.compiled.lanes import lane, load, splat
+from stream_tpp.compiled.lanes import LANE_NUMBERS, if_less, lane, load, splat
 from stream_tpp.compiled.tables import Array
 from stream_tpp.engine.state import EngineState, typical_gap
 from stream_tpp.laws.law import hazards
@@ -68,6 +68,7 @@ def count_within(state: EngineState, place: Place, wait: Wait, span: float, effo
     start = silent_until(wait)
     end = lane(whole_ticks(splat(wait.silence + span), wait.tick), 0) / wait.unit
     apart = Wait(wait.law, wait.unit, wait.tick, 0.0, wait.silence)
+    chances = distribution(apart, if_less(load(LANE_NUMBERS), 1.0, wait.tick, span))[0]
     ties_now = ties_to_come(state.ties, place.profile, key.run, key.spell) if wait.tie > 0 else 0.0
     followers = ties_to_come(state.ties, place.profile, 1, ANY_SPELL)
     spell = spell_of(key.recent_ties + (key.run - 1 + ties_now - key.recent_ties) / SPELL_LENGTH)
@@ -78,7 +79,7 @@ def count_within(state: EngineState, place: Place, wait: Wait, span: float, effo
         start,
         end - start,
         wait.tick / wait.unit,
-        lane(distribution(apart, splat(wait.tick))[0], 0),
+        lane(chances, 0),
         ties_now,
         key.last_mark,
         followers / (1.0 + followers),
@@ -86,4 +87,5 @@ def count_within(state: EngineState, place: Place, wait: Wait, span: float, effo
         typical_gap(state.stream[0], key),
         effort,
     )
-    return expected_count(state.model, place, horizon)
+    # Counts are approximate, and must not contradict the law.
+    return max(expected_count(state.model, place, horizon), ties_now + lane(chances, 1))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from stream_tpp.events.batch import VALUE
 
 _ARRIVED, _RANK = "arrived", "rank"
+_WITNESSES = 3
 
 
 class _Queue:
@@ -18,23 +19,21 @@ class _Queue:
         self._passed = -math.inf  # the rank of the last event that left
 
     def ranks(self) -> NDArray[np.float64]:
-        """Rising stand-ins for the times. A median of three keeps one wild time from blocking."""
+        """Rising stand-ins for the times. One that most of the next three precede does not wait."""
         if not self.events.height:
             return np.empty(0)
         times = self.events[VALUE].to_numpy()
-        after, medians = np.append(times[1:], math.inf), times
-        for _ in range(2):  # the second round frees the event that follows a wild one
-            before = np.append(self._passed, medians[:-1])
-            medians = np.clip(times, np.minimum(before, after), np.maximum(before, after))
-        return np.maximum.accumulate(np.maximum(medians, self._passed))
+        padded = np.append(times[1:], [math.inf] * _WITNESSES)
+        earlier = sum(padded[step : step + len(times)] < times for step in range(_WITNESSES))
+        return np.maximum.accumulate(np.where(earlier >= 2, -math.inf, times))
 
     def frontier(self, ranks: NDArray[np.float64]) -> float:
-        """Nothing earlier is to come. The last event may be a wild one, so it does not count."""
-        return float(ranks[-2]) if len(ranks) > 1 else self._passed
+        """Nothing earlier is to come. The last events may be wild ones, so they do not count."""
+        return float(ranks[-1 - _WITNESSES]) if len(ranks) > _WITNESSES else self._passed
 
     def pop(self, ranks: NDArray[np.float64], count: int) -> pl.DataFrame:
-        settled = min(count, len(ranks) - 1)
-        self._passed = float(ranks[settled - 1]) if settled else self._passed
+        settled = min(count, len(ranks) - _WITNESSES)
+        self._passed = float(ranks[settled - 1]) if settled > 0 else self._passed
         leaving, self.events = self.events[:count], self.events[count:]
         return leaving.with_columns(pl.Series(_RANK, ranks[:count]))
 

@@ -31,6 +31,12 @@ def message_records(
     values = {name: parser.column(objects, name) for name in decoder.wanted_fields}
     fields = {name: _column(column, name == decoder.bare_time) for name, column in values.items()}
     copies = {name: _json_values(values[name], fields[name]) for name in decoder.options.keep}
+    if copies:  # numbers can grow as they are written anew
+        sizes: Any = sum(each.struct.field("json").str.len_bytes() for each in copies.values())
+        if (excess := sizes > LONGEST_MESSAGE).any():
+            reason = Cause.OVER_LIMIT.because(f"the kept fields exceed {LONGEST_MESSAGE:,} bytes")
+            found = reasons_at(excess.arg_true(), reason, len(messages))
+            faults = found if faults is None else faults.fill_null(found)
     return Records(position, fields, pl.Series(messages, dtype=pl.Binary), faults, copies)
 
 

@@ -17,7 +17,7 @@ from stream_tpp.errors import InputError
 from stream_tpp.estimators.detector import PointProcess
 from stream_tpp.events.clock import Clock
 from stream_tpp.events.decoder import label_of
-from stream_tpp.events.durations import Duration, seconds, written
+from stream_tpp.events.durations import SECOND, Duration, seconds, written
 from stream_tpp.models.hawkes.model import HawkesModel
 from stream_tpp.models.names import Method
 from stream_tpp.models.protocol import BLANK, Model
@@ -35,7 +35,7 @@ def example(model: Model, marks: int, seed: int) -> Engine:
     if not 1 <= marks <= EngineOptions.max_marks:
         raise InputError(f"--marks must be from 1 to {EngineOptions.max_marks}, not {marks}.")
     engine = Engine(model, EngineOptions(seed, resolution="0"))
-    engine.begin(Clock("number"))
+    engine.begin(Clock("number", SECOND, origin=None))
     engine.name_marks([str(mark) for mark in range(marks)])
     engine.core.set_unit(1.0)
     engine.core.stream.mean_gap = 1.0

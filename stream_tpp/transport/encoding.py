@@ -30,7 +30,8 @@ def json_messages(frame: pl.DataFrame) -> list[bytes]:
     texts = own.to_struct().struct.json_encode()
     for column in copied:
         label = msgspec.json.encode(column.name).decode()
-        texts = texts.str.strip_suffix("}") + f",{label}:" + column.struct.field("json") + "}"
+        values = column.struct.field("json").fill_null("null")  # held since before --keep was given
+        texts = texts.str.strip_suffix("}") + f",{label}:" + values + "}"
     return texts.cast(pl.Binary).to_list()
 
 

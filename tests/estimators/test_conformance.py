@@ -215,7 +215,10 @@ class TestScoreThenLearn:
         assert not results.equals(feed(twin, frame[1000:]).results)
         assert results["next_mark_probability"].n_unique() > 400 or "adjacency" not in before
         for name in before.keys() - {"events", "gaps", "until", "baseline"}:
-            assert describe([engine])[name] == before[name], name
+            if name in ("adjacency", "branching_ratio"):  # they are weighted by the keys' events
+                np.testing.assert_allclose(describe([engine])[name], before[name], rtol=1e-14)
+            else:
+                assert describe([engine])[name] == before[name], name
 
 
 class TestNoUnitIsSpecial:
@@ -224,6 +227,8 @@ class TestNoUnitIsSpecial:
     def test_scaling_times_scales_the_answers(self, make, name, scale):
         frame, settings = CASES[name]
         plain = make(time_unit="s", **settings).process_many(frame, horizon=64)
+        if getattr(make(), "period", None):
+            settings = settings | {"period": f"{60 * scale!r}s"}
         scaled = make(time_unit="s", **settings).process_many(
             frame.with_columns(pl.col("time") * scale), horizon=64 * scale
         )

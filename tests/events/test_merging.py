@@ -46,12 +46,13 @@ def test_each_partition_keeps_its_own_order(seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_wild_time_does_not_hold_back_its_partition(seed):
+@pytest.mark.parametrize("wild", [[10], [10, 11]])
+def test_wild_times_do_not_hold_back_their_partition(seed, wild):
     evens, odds = np.arange(0.0, 100, 2), np.arange(1.0, 100, 2)
-    evens[10] = 1e9
+    evens[wild] = 1e9
     found = times_of(merged([evens, odds], seed))
     assert found.index(1e9) < 25
-    assert [time for time in found if time < 1e9] == [n for n in range(100) if n != 20]
+    assert [time for time in found if time < 1e9] == [n for n in range(100) if n / 2 not in wild]
 
 
 def test_an_unread_partition_is_waited_for():

@@ -2,7 +2,10 @@ import json
 
 import pytest
 
-from stream_tpp.events.messages import DEEPEST, LONGEST_MESSAGE
+from stream_tpp.events.decoder import Decoder
+from stream_tpp.events.messages import DEEPEST, LONGEST_MESSAGE, message_records
+from stream_tpp.events.options import EventOptions
+from stream_tpp.events.tables import offsets
 from tests.tables import decoded_messages
 
 
@@ -84,3 +87,15 @@ def test_a_label_does_not_depend_on_its_neighbours():
     assert alone == ["7", "7.5", "7", "true", None, str(10**20), '[1,"a"]']
     assert decoded_messages(messages).events["mark"].to_list() == alone
     assert decoded_messages(messages[:2]).events["mark"].to_list() == alone[:2]
+
+
+def test_kept_fields_that_would_outgrow_a_record_are_rejected():
+    swelling = b'{"time": 1, "n": [' + b",".join([b"1e15"] * 70_000) + b"]}"
+    decoder = Decoder(EventOptions(keep=("n",)))
+    messages = [swelling, b"{bad", b'{"time": 2, "n": 1}']
+    batch = decoder.decode(message_records(messages, offsets(0, 3), decoder))
+    assert batch.events["offset"].to_list() == [2]
+    assert [reason.split(":")[0] for reason in batch.rejected["reason"]] == [
+        "over_limit",
+        "malformed",
+    ]

@@ -91,8 +91,8 @@ LAWS = {
     "gaussian": gaussian(2.0, 1.0),
     "mostly cut off": gaussian(-6.0, 3.0),
     "piecewise": piecewise(0.25, cyclic=False),
-    "cyclic": piecewise(3.3, cyclic=True),
-    "blend": blend(gompertz(0.7, 0.0), SHARP, 0.3),
+    "cyclic": piecewise(3.33, cyclic=True),
+    "blend": blend(gaussian(2.0, 3.0), SHARP, 0.3),
 }
 every_law = pytest.mark.parametrize(("law", "survival"), LAWS.values(), ids=LAWS)
 

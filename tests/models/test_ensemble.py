@@ -31,7 +31,7 @@ def test_it_is_near_the_truth_on_a_self_correcting_stream():
 def test_the_weights_switch_after_a_change_and_back():
     model, now, weights = Auto(), 0.0, []
     bursts = streams.hawkes(6000, baseline=np.full(3, 0.02), adjacency=0.9 * np.eye(3), decay=50)
-    for frame in (bursts, streams.clockwork(1500, period=1.0).with_columns(mark=0), bursts[:300]):
+    for frame in (bursts, streams.clockwork(6000, period=1.0).with_columns(mark=0), bursts[:300]):
         model.learn_many(frame.with_columns(pl.col("time") + now + 1))
         now = model.describe()["until"]
         weights.append(model.weights["hawkes"])

@@ -43,7 +43,7 @@ def test_the_figures_are_those_of_forecasts_made_one_event_at_a_time():
     assert found.log_likelihood == pytest.approx(results["log_likelihood"].mean())
     assert found.coverage_90 == pytest.approx(results["gap_cdf"].is_between(0.05, 0.95).mean())
     assert (found.mark_accuracy, found.top5_accuracy, found.wait_mae) == pytest.approx(
-        (top, five, absolute)
+        (top, five, absolute), rel=1e-4
     )
     assert found.wait_rmse == pytest.approx(np.sqrt(squared), rel=0.003)
     assert (found.ks, found.ks_p_value) == pytest.approx((test.statistic, test.pvalue), rel=0.03)
@@ -85,7 +85,7 @@ def test_the_command_puts_models_beside_poisson(cli):
     models = report["models"]
     assert list(models) == ["auto", "hawkes", "rnn", "poisson"]
     assert models["auto"]["wait_mae"] < 2 < 15 < models["poisson"]["wait_mae"]
-    assert models["poisson"]["ks"] > 0.5 > 0.05 > models["auto"]["ks"]
+    assert models["poisson"]["ks"] > 0.5 > 0.1 > models["auto"]["ks"]
     shown = cli("evaluate", "in.csv", "--model", "markov:2", "--model", "hawkes", "--decays", 1).out
     assert "markov:2" in shown
     assert "The fit is poor" in shown

@@ -21,8 +21,8 @@ def sequences(count, seed):
 
 
 def frozen_log_likelihood(cli, name):
-    cli("run", name, "--load", "fit.tpp", "--frozen", "--out", "out.csv")
-    return pl.read_csv("out.csv")["log_likelihood"].mean()
+    cli("run", name, "--load", "fit.tpp", "--frozen", "--out", "out.parquet")
+    return pl.read_parquet("out.parquet")["log_likelihood"].mean()
 
 
 @pytest.mark.parametrize("model", ["rnn", "auto"])

@@ -3,6 +3,8 @@ import csv
 import polars as pl
 import pytest
 
+from stream_tpp.events.batch import JSON_VALUE
+from stream_tpp.transport.encoding import json_messages
 from stream_tpp.transport.locations import parse_location
 from stream_tpp.transport.sinks import open_file_sink
 from tests.tables import read, unpacked, write
@@ -61,3 +63,9 @@ def test_empty_batches_take_no_memory(tmp_path):
     assert len(sink._waiting) == 1
     sink.close()
     assert read(tmp_path / "rejected.parquet").columns == ["n"]
+
+
+def test_a_kept_field_that_an_event_never_had_is_null():
+    kept = pl.Series("n", [None, {"text": "1", "json": "1"}], JSON_VALUE)
+    messages = json_messages(pl.DataFrame({"offset": [0, 1], "n": kept}))
+    assert messages == [b'{"offset":0,"n":null}', b'{"offset":1,"n":1}']
