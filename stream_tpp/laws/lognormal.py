@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_tpp.compiled.dice import normal, uniform
 from stream_tpp.compiled.elementary import (
     NORMAL_PEAK,
@@ -78,12 +80,11 @@ def by_component(law: LogNormalMixture, wait: float) -> tuple[Lanes, Lanes, Lane
 
 @implements(guess, LogNormalMixture)
 def mixture_guess(law: LogNormalMixture, levels: Lanes) -> Lanes:
-    """As if the logarithm of the wait were logistic, with the mixture's mean and variance."""
+    """As for a Weibull law whose logarithm has the mixture's mean and variance."""
     mean = total(law.weights * law.centres)
     offsets = law.centres - mean
     spread = total(law.weights * (offsets * offsets + 1.0 / (law.sharpness * law.sharpness)))
-    kept, spent = decay(at_most(levels, 4.0))
-    return exp(multiply_add(log(spent / kept), 0.55 * math.sqrt(spread), mean))
+    return exp(multiply_add(log(levels) + np.euler_gamma, math.sqrt(6 * spread) / math.pi, mean))
 
 
 @implements(ceiling, LogNormalMixture)

@@ -71,6 +71,14 @@ def test_it_learns_from_keys_that_have_three_events_each():
     assert results["wait_q50"] == pytest.approx([1, 20], rel=0.15)
 
 
+@pytest.mark.parametrize("keys", [30, 1000])
+def test_interleaved_keys_do_not_give_their_gaps_away(keys):
+    frame = streams.poisson(100_000).with_columns(key=np.random.default_rng(1).integers(keys, size=100_000))
+    results = Recurrent().process_many(frame)
+    assert -0.03 < late(results) + 1 + np.log(keys) < 0.01
+    assert stats.kstest(results["gap_cdf"][50_000:], "uniform").statistic < 0.02
+
+
 def test_busy_keys_of_very_different_rates_share_the_network():
     slow, fast = streams.clockwork(3000, period=1000.0), streams.clockwork(3000, 1, period=1.0)
     fast = fast.with_columns(pl.col("time") + 1e6)

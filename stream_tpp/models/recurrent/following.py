@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from stream_tpp.compiled.dice import normal
 from stream_tpp.compiled.elementary import clipped, log
 from stream_tpp.compiled.jit import implements, kernel
 from stream_tpp.compiled.lanes import (
@@ -20,7 +21,7 @@ from stream_tpp.compiled.lanes import (
 from stream_tpp.compiled.tables import Array, Record
 from stream_tpp.laws.law import Law
 from stream_tpp.laws.wait import Quantiles
-from stream_tpp.models.layers import AVERAGE, VALUE, dense, gru, zeros
+from stream_tpp.models.layers import AVERAGE, GATES, VALUE, dense, gru, zeros
 from stream_tpp.models.protocol import (
     BUSY,
     Assessment,
@@ -198,12 +199,16 @@ def ignore_silence(state: RecurrentState, place: Place, wait: float, weight: flo
 
 @implements(add_mark, RecurrentState)
 def start_mark(state: RecurrentState, profile: int, mark: int) -> None:
-    """A mark that comes late is probably rare."""
-    trainer = state.trainer[0]
+    """It gets an embedding that tells it apart. One that comes late is probably rare."""
+    trainer, block = state.trainer[0], state.mark_blocks[mark]
+    if trainer.marks > mark:  # this is called for every profile
+        return
     trainer.marks = mark + 1
+    rarity = min(math.log1p(trainer.written / (4.0 * trainer.marks)), 4.0)
+    for unit in range(UNITS):
+        block[GATES - 1, VALUE, unit] = block[GATES - 1, AVERAGE, unit] = 0.2 * normal(state.dice)
     for plane in (VALUE, AVERAGE):
-        rarity = math.log1p(trainer.written / (4.0 * trainer.marks))
-        store(state.mark_blocks[mark, MARK_BIAS, plane], splat(-min(rarity, 4.0)))
+        store(block[MARK_BIAS, plane], splat(-rarity))
 
 
 @implements(clear_key, RecurrentState)
@@ -211,9 +216,9 @@ def clear_history(state: RecurrentState, place: Place) -> None:
     key, step = state.keys[place.key], state.last_steps[place.key]
     store(key.hidden, zeros())
     store(key.averages, splat(0.0))
-    key.events = key.gap = 0.0
+    key.events = key.gap = key.spacing = 0.0
     key.scale.centre = key.scale.variance = key.scale.mean_gap = key.scale.gaps = 0.0
-    key.last_step = step.mark = step.target = 0
+    key.last_step = key.window = step.mark = step.target = 0
     step.standard_wait = step.relative_wait = step.weight = 0.0
     for index in range(CONTEXT):
         step.inputs[index] = 0.0

@@ -51,6 +51,8 @@ KEY = record(
     gap=np.float32,  # before the event that is being learned; 0 at a tie
     scale=SCALE,  # kept for the day that the key gets a profile of its own
     last_step=np.int64,  # by number, from 1
+    spacing=np.float32,  # between its steps, on average
+    window=np.int32,  # steps in its latest
 )
 
 TRAINER = record(

@@ -3,6 +3,10 @@
 A cursor trails the ring's newest step. Where it finds one that is untrained, it trains on that
 key's steps from there on. So a lone key is learned 32 events at a time, and among a million keys
 of three events each, none is left out. While data is scarce, random steps are replayed as well.
+
+Where keys take turns, a step could give its own gap away, and the network would learn to read that
+instead of forecasting. So windows are cut by count, not by what has arrived in time. And the GRU
+learns the slower the longer keys are away, or the age of a hidden state would show in it.
 """
 
 import numpy as np
@@ -49,6 +53,7 @@ _LARGEST_DELTA = 20.0
 _STREAMING = Pace(rate=0.006, decay=0.03, averaging=0.02)
 _REHEARSING = Pace(rate=0.003, decay=0.05, averaging=0.001)
 _RATE_AGE, _LEAST_RATE = 20_000, 0.002  # the streaming rate falls with the root of the steps
+_SAFE_SPACING, _LONGEST_ABSENCE = 64, 100_000  # steps
 _BATCH, _REHEARSAL_BATCH = 64, 32  # steps between updates
 _MOST_REPLAYS, _REPLAY_AGE = 2.0, 10_000  # at this age, one old step is replayed for each new one
 
@@ -70,14 +75,10 @@ def record_step(state: RecurrentState, key: Record, step: Record) -> None:
     """Add a step that has its target to the ring, and do the training that is due."""
     trainer = state.trainer[0]
     number = trainer.written = trainer.written + 1
-    distance = number - key.last_step
-    if key.last_step > 0 and 0 < distance < RING:
-        state.ring[key.last_step % RING].next = distance
-        trainer.spacing += (distance - trainer.spacing) / min(number, 256)
-    state.ring[number % RING] = step
-    key.last_step = number
     # A young model cannot wait for whole windows.
-    delay = min(int(WINDOW * max(trainer.spacing, 1.0) + 0.5), number // 8 + 4, RING - 1)
+    delay = min(int(2 * WINDOW * max(trainer.spacing, 1.0)), number // 8 + 4, RING - 1)
+    link_step(state, key, number, delay)
+    state.ring[number % RING] = step
     batch = min(number // 32 + 4, _REHEARSAL_BATCH if trainer.rehearsing else _BATCH)
     if not trainer.rehearsing:
         trainer.replay_credit += min(_MOST_REPLAYS, _REPLAY_AGE / number)
@@ -100,6 +101,23 @@ def record_step(state: RecurrentState, key: Record, step: Record) -> None:
         trainer.unapplied += length
         if trainer.unapplied >= batch:
             update_weights(state)
+
+
+@kernel
+def link_step(state: RecurrentState, key: Record, number: int, delay: int) -> None:
+    """Add a step to its key's window, unless that is as long as can be expected to fill in time."""
+    trainer, distance = state.trainer[0], number - key.last_step
+    linked = key.last_step > 0 and distance < RING
+    has_room = key.window < WINDOW and 2 * (key.window + 1) * key.spacing <= delay
+    if linked and has_room:
+        state.ring[key.last_step % RING].next = distance
+    key.window = key.window + 1 if linked and has_room else 1
+    if key.last_step > 0:
+        key.spacing += (distance - key.spacing) / 8
+        trainer.spacing += (min(distance, _LONGEST_ABSENCE) - trainer.spacing) / min(number, 1024)
+    else:
+        key.spacing = trainer.spacing
+    key.last_step = number
 
 
 @kernel
@@ -171,8 +189,11 @@ def update_weights(state: RecurrentState) -> None:
         corrected_rate(rate, trainer.updates),
         max(3 / (trainer.updates + 3), averaging),
     )
+    steady = rate * min(1.0, _SAFE_SPACING / max(trainer.spacing, 1.0))
     for block in range(len(state.blocks)):
-        adam(state.blocks[block][:CONTEXT], Pace(rate, decay, averaging))
-        adam(state.blocks[block][CONTEXT:], Pace(rate, 0.0, averaging))
-    for mark in range(trainer.marks):  # logits have further to go than the GRU's weights
-        adam(state.mark_blocks[mark], Pace(2.0 * rate, 0.0, averaging))
+        own = rate if block == TIME_HEAD else steady
+        adam(state.blocks[block][:CONTEXT], Pace(own, decay, averaging))
+        adam(state.blocks[block][CONTEXT:], Pace(own, 0.0, averaging))
+    for mark in range(trainer.marks):  # these have further to go than the GRU's weights
+        adam(state.mark_blocks[mark][:GATES], Pace(2.0 * steady, 0.0, averaging))
+        adam(state.mark_blocks[mark][GATES:], Pace(2.0 * rate, 0.0, averaging))
