@@ -23,7 +23,7 @@ def one_round(number):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="hawkes")
+    parser.add_argument("--model", default="auto")
     parser.add_argument("--client", choices=CLIENTS, action="append")
     parser.add_argument("--rounds", type=int, action="append", help="default: 3, then 30")
     arguments = parser.parse_args()

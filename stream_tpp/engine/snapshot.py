@@ -113,11 +113,12 @@ def _header_of(engine: Engine) -> _Header:
     )
 
 
-def read(file: IO[bytes], name: str) -> Saved:
+def read(file: IO[bytes], name: str, once: bool = False) -> Saved:
+    """With `once`, for data that has been checked on its way here, no part is read twice."""
     try:
         with zipfile.ZipFile(file) as archive:
             # Before anything is parsed. It also finds a name that the directory has garbled.
-            if damaged := archive.testzip():
+            if not once and (damaged := archive.testzip()):
                 raise ValueError(f"{damaged} fails its check")
             text = archive.read(_HEADER)
             if (version := msgspec.json.decode(text, type=_Version).version) > VERSION:
@@ -126,11 +127,13 @@ def read(file: IO[bytes], name: str) -> Saved:
                     f"up to format {VERSION}. Upgrade stream-tpp to use it."
                 )
             headers = msgspec.json.decode(text, type=_Contents).engines
-            attached = (each for each in archive.namelist() if each.startswith(_ATTACHED))
-            return Saved(
-                [_restored(header, archive, number) for number, header in enumerate(headers)],
-                {each.removeprefix(_ATTACHED): archive.read(each) for each in attached},
-            )
+            attachments = {
+                each.removeprefix(_ATTACHED): archive.read(each)
+                for each in archive.namelist()
+                if each.startswith(_ATTACHED)
+            }
+            engines = [_restored(header, archive, number) for number, header in enumerate(headers)]
+            return Saved(engines, attachments)
     except InputError:
         raise
     except _DAMAGE as error:

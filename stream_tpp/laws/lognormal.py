@@ -8,7 +8,6 @@ import numpy as np
 from stream_tpp.compiled.dice import normal, uniform
 from stream_tpp.compiled.elementary import (
     NORMAL_PEAK,
-    decay,
     exp,
     log,
     log_knowing,

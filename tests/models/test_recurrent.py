@@ -73,7 +73,9 @@ def test_it_learns_from_keys_that_have_three_events_each():
 
 @pytest.mark.parametrize("keys", [30, 1000])
 def test_interleaved_keys_do_not_give_their_gaps_away(keys):
-    frame = streams.poisson(100_000).with_columns(key=np.random.default_rng(1).integers(keys, size=100_000))
+    frame = streams.poisson(100_000).with_columns(
+        key=np.random.default_rng(1).integers(keys, size=100_000)
+    )
     results = Recurrent().process_many(frame)
     assert -0.03 < late(results) + 1 + np.log(keys) < 0.01
     assert stats.kstest(results["gap_cdf"][50_000:], "uniform").statistic < 0.02

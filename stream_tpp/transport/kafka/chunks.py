@@ -1,12 +1,14 @@
 """A snapshot as compressed pieces that each fit a Kafka record."""
 
 import io
+import mmap
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import zstandard
 
 CHUNK_BYTES = 1 << 19  # before compression
+_DIRECTORY = 4  # chunks
 
 
 class ChunkWriter(io.RawIOBase):
@@ -41,10 +43,21 @@ class ChunkWriter(io.RawIOBase):
         self.size += len(chunk)
 
 
-class ChunkReader(io.RawIOBase):
-    """Seekable, and expands one chunk at a time."""
+def held(chunk: bytes) -> mmap.mmap:
+    """In pages of its own, which go back to the system as soon as it is closed."""
+    pages = mmap.mmap(-1, len(chunk))
+    pages.write(chunk)
+    return pages
 
-    def __init__(self, chunks: Sequence[bytes], size: int) -> None:
+
+class ChunkReader(io.RawIOBase):
+    """Expands one chunk at a time, for one reading from start to end.
+
+    Chunks are freed as the state fills, so the two are never both whole in memory. Only the last
+    few, which hold the archive's directory, may be read out of turn.
+    """
+
+    def __init__(self, chunks: Sequence[mmap.mmap], size: int) -> None:
         self._chunks, self._size = chunks, size
         self._position = 0
         self._open = -1, b""
@@ -65,6 +78,8 @@ class ChunkReader(io.RawIOBase):
         number, start = divmod(self._position, CHUNK_BYTES)
         if self._open[0] != number:
             self._open = number, zstandard.decompress(self._chunks[number])
+            if _DIRECTORY <= number < len(self._chunks) - _DIRECTORY:
+                self._chunks[number - _DIRECTORY].close()
         piece = memoryview(self._open[1])[start : start + len(buffer)]
         buffer[: len(piece)] = piece
         self._position += len(piece)

@@ -9,12 +9,12 @@ import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 import msgspec
 
 from stream_tpp.errors import InputError
-from stream_tpp.transport.kafka.chunks import ChunkReader, ChunkWriter
+from stream_tpp.transport.kafka.chunks import ChunkReader, ChunkWriter, held
 from stream_tpp.transport.kafka.client import Client, Partition, Producer, Reader, scan
 from stream_tpp.transport.kafka.plan import PLAN_KEY, VERSION, Plan
 from stream_tpp.transport.kafka.topics import Topics
@@ -119,7 +119,7 @@ class Store:
             tick_key(number, plan.epoch, n) for n in range(journal.first_tick, journal.next_tick)
         ]
         wanted, prefix = {*chunks, *ticks}, f"{number}/".encode()
-        found: dict[bytes, bytes] = {}
+        found: dict[bytes, Any] = {}
         keys: set[bytes] = set()
         span = self._span(partition)
         for _, fetched in scan(
@@ -130,7 +130,8 @@ class Store:
                     keys.discard(key)
                 elif key and value and key.startswith(prefix) and key != journal_key(number):
                     keys.add(key)
-                    found |= {key: value} if key in wanted else {}
+                    if key in wanted:
+                        found[key] = held(value) if b"/chunk/" in key else value
         if len(found) < len(wanted):
             raise InputError(
                 f"{partition.topic} has lost part of partition {number}'s snapshot. "

@@ -72,7 +72,7 @@ class EngineTask:
         )
         decoder = plan.decoder(settings.keep)
         if stored.snapshot and self.journal.snapshot:
-            saved = snapshot.read(stored.snapshot, f"The snapshot of partition {number}")
+            saved = snapshot.read(stored.snapshot, f"The snapshot of partition {number}", once=True)
             self.pipeline = Pipeline(saved.engines, decoder, live=True, held=saved.attachments)
             self.position = self.journal.snapshot.offset
         else:
