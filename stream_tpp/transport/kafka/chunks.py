@@ -77,7 +77,7 @@ class ChunkReader(io.RawIOBase):
             return 0
         number, start = divmod(self._position, CHUNK_BYTES)
         if self._open[0] != number:
-            self._open = number, zstandard.decompress(self._chunks[number])
+            self._open = number, zstandard.decompress(self._chunks[number][:])
             if _DIRECTORY <= number < len(self._chunks) - _DIRECTORY:
                 self._chunks[number - _DIRECTORY].close()
         piece = memoryview(self._open[1])[start : start + len(buffer)]
