@@ -9,7 +9,16 @@ import polars as pl
 
 from stream_tpp.alerts.calibration import start_calibration
 from stream_tpp.compiled.jit import box, compiled_note
-from stream_tpp.compiled.tables import Array, Record, Sizes, allocate, class_names, copy_row, grown
+from stream_tpp.compiled.tables import (
+    Array,
+    Record,
+    Sizes,
+    allocate,
+    class_names,
+    copy_row,
+    extract,
+    grown,
+)
 from stream_tpp.engine import step
 from stream_tpp.engine.keys import MAX_PROFILE_CELLS
 from stream_tpp.engine.labels import UNKNOWN, Coded, Label, Labels
@@ -17,7 +26,7 @@ from stream_tpp.engine.options import EngineOptions
 from stream_tpp.engine.state import EngineState, clock_of, since_last
 from stream_tpp.events.batch import REST, VALUE
 from stream_tpp.events.clock import Clock, Time
-from stream_tpp.models.protocol import BLANK, BUSY, SHARED, Model, Place
+from stream_tpp.models.protocol import BLANK, BUSY, SHARED, Model, Place, new_place
 from stream_tpp.models.ties import Ties
 
 _EXACT_MARK_ROOM = 16  # below this no room is spared, since every key's row pays for it
@@ -99,6 +108,12 @@ class Core:
         return Place(
             row, int(key.profile), int(self.stream.marks), False, clock_of(self.stream, key)
         )
+
+    def apart(self, row: int) -> tuple[EngineState, Place]:
+        """A copy of all that concerns one key, with a blank row beside it, and its place there."""
+        place = self.place(row)
+        state = extract(self.state, keys=[BLANK, row], profiles=[place.profile])
+        return state, new_place(1, 0, place.marks, False, place.clock)
 
     def score(self, time: Time, key: Label, mark: Label) -> float:
         if not self._has_unit:

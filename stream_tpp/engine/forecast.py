@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from stream_tpp.compiled.jit import entry
 from stream_tpp.compiled.lanes import LANES, load, store
-from stream_tpp.compiled.tables import Array, extract
+from stream_tpp.compiled.tables import Array
 from stream_tpp.engine.engine import Engine
 from stream_tpp.engine.labels import Label
 from stream_tpp.engine.outlook import count_within, next_event, next_wait, write_intensities
@@ -44,8 +44,7 @@ class Forecast:
         row = core.keys.numbers.get(key, BLANK)
         self._clock = core.clock
         self._silence = silence_of(engine, row, now)
-        self._state = extract(core.state, keys=[BLANK, row], profiles=[core.place(row).profile])
-        self._place = core.place(row)._replace(key=1, profile=0)
+        self._state, self._place = core.apart(row)
         self._marks = list(core.marks.in_order)
         self._random = np.random.default_rng([core.options.seed, int(core.stream.events), row])
         self.key = key

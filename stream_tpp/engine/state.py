@@ -1,6 +1,6 @@
 """Everything that one engine knows, apart from its labels."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from stream_tpp.compiled.jit import kernel
 from stream_tpp.compiled.tables import Array, Record, Table, record
 from stream_tpp.events.clock import Time
 from stream_tpp.events.ticks import TICKS
-from stream_tpp.models.protocol import SHARED, ModelState, Place
+from stream_tpp.models.protocol import SHARED, ModelState, Place, new_place
 from stream_tpp.models.ties import Ties
 
 _ENOUGH_GAPS = 16  # for a key's own mean to be of use
@@ -95,10 +95,8 @@ def gap_before(stream: Record, key: Record, time: Time) -> float:
 @kernel
 def place_of(state: EngineState, row: int) -> Place:
     stream, key = state.stream[0], state.keys[row]
-    # Unsigned, so that indexing needs no test for a negative number.
-    unsigned: Any = np.uint32(row)
     pooled = key.profile == SHARED and (stream.keys > 2 or stream.rehearsing)
-    return Place(unsigned, key.profile, stream.marks, pooled, clock_of(stream, key))
+    return new_place(row, key.profile, stream.marks, pooled, clock_of(stream, key))
 
 
 @kernel

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from stream_tpp.compiled.jit import generic
+from stream_tpp.compiled.jit import generic, kernel
 from stream_tpp.compiled.tables import Array, Sizes
 from stream_tpp.errors import InputError
 from stream_tpp.laws.law import Law
@@ -37,6 +37,16 @@ class Place(NamedTuple):
     marks: int  # how many are known; tables may have room for more
     pooled: bool = False  # whether other keys use the profile too
     clock: float = 0.0  # from the stream's origin to the key's last event
+
+
+@kernel
+def new_place(key: int, profile: int, marks: int, pooled: bool, clock: float) -> Place:
+    """Always of one type, or each kernel would be compiled again for every other.
+
+    Rows are unsigned, so that indexing needs no test for a negative number.
+    """
+    rows: Any = np.uint32(key), np.uint32(profile)
+    return Place(rows[0], rows[1], int(marks), bool(pooled), float(clock))
 
 
 class Gap(NamedTuple):

@@ -20,6 +20,7 @@ from stream_tpp.models.protocol import (
     copy_key,
     learn,
     marks_at,
+    new_place,
     next_law,
     remember,
 )
@@ -51,7 +52,7 @@ def simulated_count(
         count, left = _follow(model, place, horizon, first, longest, by_mark, dice)
         times += count + left / horizon.typical_gap
         steps, paths = steps + count + 1, paths + 1
-    clear_key(model, Place(BLANK, place.profile, place.marks, False, 0.0))
+    clear_key(model, new_place(BLANK, place.profile, place.marks, False, 0.0))
     return horizon.ties_now + chance * times / (paths * (1.0 - horizon.tie))
 
 
@@ -68,7 +69,7 @@ def _follow(
     """How many distinct times one path has, and how much of the horizon it did not reach."""
     left, clock = horizon.start + horizon.length, place.clock
     for count in range(longest):
-        here = Place(BLANK, place.profile, place.marks, False, clock)
+        here = new_place(BLANK, place.profile, place.marks, False, clock)
         law = next_law(model, here)
         gap = wait = sample(law, 0.0, dice) if count else horizon.start + first
         if horizon.tick > 0:

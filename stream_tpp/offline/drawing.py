@@ -21,6 +21,7 @@ from stream_tpp.models.protocol import (
     copy_key,
     learn,
     marks_at,
+    new_place,
     next_law,
     remember,
 )
@@ -48,12 +49,12 @@ def draw_events(
     progress = progresses[0]
     model, source, by_mark, key = state.model, order.place, state.by_mark, state.keys[BLANK]
     if not progress.begun:
-        clear_key(model, Place(BLANK, source.profile, source.marks, False, 0.0))
+        clear_key(model, new_place(BLANK, source.profile, source.marks, False, 0.0))
         copy_key(model, source, BLANK)
         key.run, key.spell, key.recent_ties = 0, 0, 0.0
         progress.begun = True
     for count in range(times.size):
-        place = Place(BLANK, source.profile, source.marks, False, source.clock + progress.time)
+        place = new_place(BLANK, source.profile, source.marks, False, source.clock + progress.time)
         tied = key.run > 0 and uniform(dice) < tie_probability(
             state.ties, place.profile, key.run, key.spell
         )

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 import polars as pl
 
-from stream_tpp.compiled.tables import Array, extract
+from stream_tpp.compiled.tables import Array
 from stream_tpp.engine.description import branching_ratio, engine_of
 from stream_tpp.engine.engine import Engine
 from stream_tpp.engine.labels import Label
@@ -53,9 +53,7 @@ class Scenario:
             raise InputError("The model has learned nothing yet, so there is nothing to simulate.")
         self._unit = core.clock.to_seconds(float(core.stream.unit))
         self._marks = pl.Series("mark", core.marks.in_order, pl.String)
-        place = core.place(row)
-        self._state = extract(core.state, keys=[BLANK, row], profiles=[place.profile])
-        self._place = place._replace(key=1, profile=0)
+        self._state, self._place = core.apart(row)
         self._tick = core.clock.to_seconds(float(core.state.ticks["tick"][0]))
         typical = typical_gap(core.stream, core.state.keys.view(np.recarray)[row])
         self._order = Order(
