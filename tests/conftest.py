@@ -10,6 +10,7 @@ from tests import ROOT, SHARED
 from tests.broker import Broker, skip_without_java
 
 os.environ["PYTHONPATH"] = str(ROOT)  # commands run the code that is under test
+_PROCESSES = 4  # as in scripts/test
 
 
 @dataclass
@@ -71,3 +72,12 @@ def broker(tmp_path_factory):
     skip_without_java()
     with Broker(tmp_path_factory.mktemp("kafka"), secure=True) as running:
         yield running
+
+
+def pytest_collection_modifyitems(items):
+    """Fault trials take minutes, mostly asleep. So each process's share starts with one."""
+    trials = [item for item in items if item.path.name == "test_faults.py"]
+    items[:] = [item for item in items if item not in trials]
+    share = -(-(len(items) + len(trials)) // _PROCESSES)
+    for number, trial in enumerate(trials):
+        items.insert(number * share, trial)

@@ -1,8 +1,10 @@
 """`simulate`: sequences from a model."""
 
 import contextlib
-import itertools
+import dataclasses
 import logging
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from stream_tpp.cli.job import check_unchanged
@@ -16,7 +18,7 @@ from stream_tpp.models.registry import make_model
 from stream_tpp.offline.simulation import example, simulated_frames, starts_of
 from stream_tpp.transport.kafka.options import ClientOptions
 from stream_tpp.transport.kafka.sink import TopicSink
-from stream_tpp.transport.locations import File, Topic, parse_location
+from stream_tpp.transport.locations import File, Location, Topic, parse_location
 from stream_tpp.transport.sinks import Sink, check_writable, open_file_sink
 
 _log = logging.getLogger(__name__)
@@ -32,17 +34,34 @@ def simulate_to(options: SimulateOptions, model: ModelOptions, client: ClientOpt
     frames = simulated_frames(
         starts, options.seconds, options.sequences, options.seed, options.method
     )
-    first = next(frames)  # so that a refusal leaves no file
-    sink: Sink = TopicSink(place, client) if isinstance(place, Topic) else open_file_sink(place)
     count = 0
-    with contextlib.closing(sink):
-        for frame in itertools.chain([first], frames):
+    with _sink(place, client) as sink:
+        for frame in frames:
             sink.write(frame)
             count += frame.height
-        sink.confirm()
     _log.info(
         "Simulated %s in %s.", counted(count, "event"), counted(options.sequences, "sequence")
     )
+
+
+@contextlib.contextmanager
+def _sink(place: Location, client: ClientOptions) -> Iterator[Sink]:
+    """A file appears only once it is whole, so a simulation that runs away leaves nothing."""
+    if isinstance(place, Topic):
+        with contextlib.closing(TopicSink(place, client)) as topic:
+            yield topic
+    elif isinstance(place, File) and (place.path.is_file() or not place.path.exists()):
+        if place.zipped:
+            raise InputError(f"{place}: zip files are read but not written. Try .csv.gz.")
+        path = place.path.resolve()
+        with tempfile.TemporaryDirectory(prefix=".stream-tpp-", dir=path.parent) as folder:
+            partial = dataclasses.replace(place, path=Path(folder, path.name))
+            with contextlib.closing(open_file_sink(partial)) as file:
+                yield file
+            partial.path.replace(path)
+    else:
+        with contextlib.closing(open_file_sink(place)) as stream:
+            yield stream
 
 
 def _engines(options: SimulateOptions, model: ModelOptions) -> list[Engine]:

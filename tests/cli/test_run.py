@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from stream_tpp import Hawkes
+from stream_tpp import Auto
 from stream_tpp.events import ordering
 from stream_tpp.transport import files, standard_input
 from tests.tables import read, records, shuffled_within, trades, write
@@ -17,7 +17,7 @@ from tests.tables import read, records, shuffled_within, trades, write
 
 @pytest.fixture(scope="module")
 def expected():
-    return Hawkes().process_many(trades()).to_dicts()
+    return Auto().process_many(trades()).to_dicts()
 
 
 def without_offsets(results):
@@ -85,7 +85,7 @@ def test_a_live_stream_answers_as_it_goes_and_drains_on_sigterm(spawn, tmp_path)
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 0
     assert json.loads(process.stdout.read())["time"] == 5000
-    assert Hawkes.load(tmp_path / "model.tpp").describe()["events"] == 2
+    assert Auto.load(tmp_path / "model.tpp").describe()["events"] == 2
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
@@ -126,7 +126,7 @@ def test_a_late_mark_gets_its_intensity_column(cli, monkeypatch, form):
     table = trades(300)
     table[250, "mark"] = "halt"
     cli("run", write(table, "in.csv"), "--intensities", "--out", f"out.{form}")
-    wanted = Hawkes().process_many(table, intensities=True)
+    wanted = Auto().process_many(table, intensities=True)
     assert wanted["intensity_halt"].null_count() == 250
     assert_frame_equal(read(f"out.{form}"), wanted, check_exact=True)
 

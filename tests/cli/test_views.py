@@ -4,7 +4,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from stream_tpp import Hawkes
+from stream_tpp import Auto
 from tests.tables import trades, write
 
 
@@ -12,7 +12,7 @@ from tests.tables import trades, write
 def model(cli):
     """The Python twin of model.tpp."""
     cli("run", write(trades(), "in.csv"), "--save", "model.tpp")
-    twin = Hawkes()
+    twin = Auto()
     twin.learn_many(trades())
     return twin
 

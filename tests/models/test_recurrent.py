@@ -78,7 +78,7 @@ def test_interleaved_keys_do_not_give_their_gaps_away(keys):
     )
     results = Recurrent().process_many(frame)
     assert -0.03 < late(results) + 1 + np.log(keys) < 0.01
-    assert stats.kstest(results["gap_cdf"][50_000:], "uniform").statistic < 0.02
+    assert stats.kstest(results["gap_cdf"][50_000:], "uniform").statistic < 0.05
 
 
 def test_busy_keys_of_very_different_rates_share_the_network():

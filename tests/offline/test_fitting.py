@@ -46,7 +46,7 @@ def test_a_fit_holds_none_of_the_events_and_goes_on_learning_online(cli):
     cli("fit", "train.csv", "--save", "fit.tpp", "--model", "rnn", "--max-passes", 2)
     (engine,) = snapshot.load(Path("fit.tpp")).engines
     assert not engine.core.state.model.ring["inputs"].any()
-    streams.clockwork(3000).with_columns(key=0, mark=pl.lit("a")).write_csv("new.csv")
+    streams.clockwork(10_000).with_columns(key=0, mark=pl.lit("a")).write_csv("new.csv")
     cli("run", "new.csv", "--load", "fit.tpp", "--out", "out.csv")
     assert pl.read_csv("out.csv")["wait_q50"][-1] == pytest.approx(60, rel=0.1)
 

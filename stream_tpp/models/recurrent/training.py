@@ -76,7 +76,8 @@ def record_step(state: RecurrentState, key: Record, step: Record) -> None:
     trainer = state.trainer[0]
     number = trainer.written = trainer.written + 1
     # A young model cannot wait for whole windows.
-    delay = min(int(2 * WINDOW * max(trainer.spacing, 1.0)), number // 8 + 4, RING - 1)
+    patience = max(min(number // 8 + 4, 2 * WINDOW), number // 32)
+    delay = min(int(2 * WINDOW * max(trainer.spacing, 1.0)), patience, RING - 1)
     link_step(state, key, number, delay)
     state.ring[number % RING] = step
     batch = min(number // 32 + 4, _REHEARSAL_BATCH if trainer.rehearsing else _BATCH)

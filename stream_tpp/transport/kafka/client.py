@@ -6,8 +6,10 @@ Every call returns within `TIMEOUT` or so, and raises only `BrokerError`.
 import bisect
 import importlib
 import importlib.util
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
@@ -190,3 +192,20 @@ def scan(reader: Reader, spans: Mapping[Partition, range]) -> Iterator[tuple[Par
         if time.monotonic() > deadline:
             raise BrokerError(f"reading {next(iter(ends)).topic} timed out")
     reader.assign({})
+
+
+def in_time(call: Callable[[], Any], seconds: float = TRANSACTION_TIMEOUT) -> None:
+    """Both clients' transaction calls can hang if the broker goes, so they get a thread to lose."""
+    outcome: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        outcome.result(seconds)
+    except TimeoutError:
+        raise BrokerError("the broker did not answer in time") from None

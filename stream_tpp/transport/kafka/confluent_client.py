@@ -276,7 +276,7 @@ class Producer:
             own["transaction.timeout.ms"] = int(client.TRANSACTION_TIMEOUT * 1000)
         self._producer = kafka.Producer(settings | own)
         if transactional_id:
-            self._producer.init_transactions(client.TRANSACTION_TIMEOUT)
+            client.in_time(lambda: self._producer.init_transactions(client.TRANSACTION_TIMEOUT))
 
     @_failures()
     def begin(self) -> None:
@@ -301,9 +301,13 @@ class Producer:
     @_failures()
     def commit(self, offsets: Mapping[Partition, int], proof: Any) -> None:
         self.confirm()
-        if offsets:
-            self._producer.send_offsets_to_transaction(_theirs(offsets), proof, TIMEOUT)
-        self._producer.commit_transaction(TIMEOUT)
+
+        def finish() -> None:
+            if offsets:  # this can outlast its timeout for ever
+                self._producer.send_offsets_to_transaction(_theirs(offsets), proof, TIMEOUT)
+            self._producer.commit_transaction(TIMEOUT)
+
+        client.in_time(finish)
 
     def close(self) -> None:
         with contextlib.suppress(KafkaException):

@@ -7,8 +7,7 @@ import ssl
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import kafka
@@ -72,23 +71,6 @@ def _explained() -> Iterator[None]:
         raise BrokerError(str(causes[0])) if causes else failure from None
     finally:
         logger.removeHandler(handler)
-
-
-def _in_time(call: Callable[[], Any], seconds: float = client.TRANSACTION_TIMEOUT) -> None:
-    """Transaction calls wait for ever while the broker is down, so they get a thread to lose."""
-    outcome: Future[Any] = Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    try:
-        outcome.result(seconds)
-    except TimeoutError:
-        raise BrokerError("the broker did not answer in time") from None
 
 
 def _theirs(partitions: Iterable[Partition]) -> list[Any]:
@@ -320,7 +302,7 @@ class Producer:
         )
         if transactional_id:
             try:
-                _in_time(self._producer.init_transactions)
+                client.in_time(self._producer.init_transactions)
             except Exception:
                 self.close()
                 raise
@@ -361,8 +343,8 @@ class Producer:
                 self._producer.send_offsets_to_transaction(theirs, proof)
             self._producer.commit_transaction()
 
-        _in_time(finish)
+        client.in_time(finish)
 
     def close(self) -> None:
         with contextlib.suppress(errors.KafkaError, BrokerError):
-            _in_time(lambda: self._producer.close(timeout=0), seconds=2)
+            client.in_time(lambda: self._producer.close(timeout=0), seconds=2)

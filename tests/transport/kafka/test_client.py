@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import threading
 from unittest.mock import Mock
 
 import pytest
@@ -9,7 +10,7 @@ from confluent_kafka import KafkaError, Message, admin
 from kafka import errors
 
 from stream_tpp.errors import TransportError
-from stream_tpp.transport.kafka.client import BrokerError, Partition, connect, patiently
+from stream_tpp.transport.kafka.client import BrokerError, Partition, connect, in_time, patiently
 from stream_tpp.transport.kafka.options import ClientOptions
 from tests.broker import PASSWORD, USER, wait_for
 from tests.topics import Feed, trades
@@ -132,3 +133,10 @@ def test_a_refused_login_is_named_before_a_disconnection(monkeypatch):
     monkeypatch.setattr("kafka.KafkaAdminClient", refused)
     with pytest.raises(TransportError, match="Authentication"):
         connect("127.0.0.1:9092", ClientOptions(client="kafka-python"))
+
+
+def test_a_transaction_call_that_hangs_is_given_up():
+    release = threading.Event()
+    with pytest.raises(BrokerError, match="did not answer in time"):
+        in_time(release.wait, seconds=0.01)
+    release.set()
