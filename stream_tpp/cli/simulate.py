@@ -1,11 +1,10 @@
 """`simulate`: sequences from a model."""
 
-import contextlib
-import dataclasses
 import logging
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+import polars as pl
 
 from stream_tpp.cli.job import check_unchanged
 from stream_tpp.cli.narration import counted
@@ -18,8 +17,9 @@ from stream_tpp.models.registry import make_model
 from stream_tpp.offline.simulation import example, simulated_frames, starts_of
 from stream_tpp.transport.kafka.options import ClientOptions
 from stream_tpp.transport.kafka.sink import TopicSink
-from stream_tpp.transport.locations import File, Location, Topic, parse_location
-from stream_tpp.transport.sinks import Sink, check_writable, open_file_sink
+from stream_tpp.transport.locations import File, Topic, parse_location
+from stream_tpp.transport.sinks import check_writable
+from stream_tpp.transport.whole import write_all, write_whole
 
 _log = logging.getLogger(__name__)
 
@@ -34,34 +34,19 @@ def simulate_to(options: SimulateOptions, model: ModelOptions, client: ClientOpt
     frames = simulated_frames(
         starts, options.seconds, options.sequences, options.seed, options.method
     )
-    count = 0
-    with _sink(place, client) as sink:
+    counts: list[int] = []
+
+    def counting() -> Iterator[pl.DataFrame]:
         for frame in frames:
-            sink.write(frame)
-            count += frame.height
-    _log.info(
-        "Simulated %s in %s.", counted(count, "event"), counted(options.sequences, "sequence")
-    )
+            counts.append(frame.height)
+            yield frame
 
-
-@contextlib.contextmanager
-def _sink(place: Location, client: ClientOptions) -> Iterator[Sink]:
-    """A file appears only once it is whole, so a simulation that runs away leaves nothing."""
     if isinstance(place, Topic):
-        with contextlib.closing(TopicSink(place, client)) as topic:
-            yield topic
-    elif isinstance(place, File) and (place.path.is_file() or not place.path.exists()):
-        if place.zipped:
-            raise InputError(f"{place}: zip files are read but not written. Try .csv.gz.")
-        path = place.path.resolve()
-        with tempfile.TemporaryDirectory(prefix=".stream-tpp-", dir=path.parent) as folder:
-            partial = dataclasses.replace(place, path=Path(folder, path.name))
-            with contextlib.closing(open_file_sink(partial)) as file:
-                yield file
-            partial.path.replace(path)
+        write_all(TopicSink(place, client), counting())
     else:
-        with contextlib.closing(open_file_sink(place)) as stream:
-            yield stream
+        write_whole(place, counting())
+    events = counted(sum(counts), "event")
+    _log.info("Simulated %s in %s.", events, counted(options.sequences, "sequence"))
 
 
 def _engines(options: SimulateOptions, model: ModelOptions) -> list[Engine]:

@@ -45,6 +45,23 @@ class Table:
         return memory[start : start + length].view(self.dtype).reshape(shape)
 
 
+class Row:
+    """One record, with its fields as attributes, as kernels have them. NumPy's own is slow."""
+
+    __slots__ = ("_record",)
+
+    def __init__(self, table: Array, index: int) -> None:
+        object.__setattr__(self, "_record", table[index])
+
+    def __getitem__(self, name: str) -> Any:
+        return self._record[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._record[name] = value
+
+    __getattr__, __setattr__ = __getitem__, __setitem__
+
+
 def record(**fields: Any) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
@@ -109,9 +126,3 @@ def extract(state: State, **rows: Any) -> State:
         return array.copy() if chosen is None else array[chosen]
 
     return _rebuilt(state, copy)
-
-
-def copy_row(state: tuple[Any, ...], axis: str, source: int, target: int) -> None:
-    for _, table, array in walk(state):
-        if table.axes[0] == axis:
-            array[target] = array[source]

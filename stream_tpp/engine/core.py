@@ -12,12 +12,13 @@ from stream_tpp.compiled.jit import box, compiled_note
 from stream_tpp.compiled.tables import (
     Array,
     Record,
+    Row,
     Sizes,
     allocate,
     class_names,
-    copy_row,
     extract,
     grown,
+    walk,
 )
 from stream_tpp.engine import step
 from stream_tpp.engine.keys import MAX_PROFILE_CELLS
@@ -77,8 +78,9 @@ class Core:
 
     def hold(self, state: EngineState) -> None:
         self.state = state
-        self.stream: Record = state.stream.view(np.recarray)[0]
+        self.stream: Record = Row(state.stream, 0)
         self._boxed = box(state)
+        self._by_profile = [array for _, table, array in walk(state) if table.axes[0] == "profiles"]
         self._has_unit = bool(self.stream.unit > 0)
 
     @property
@@ -104,7 +106,7 @@ class Core:
                 self._note.touch()
 
     def place(self, row: int) -> Place:
-        key = self.state.keys.view(np.recarray)[row]
+        key = Row(self.state.keys, row)
         return Place(
             row, int(key.profile), int(self.stream.marks), False, clock_of(self.stream, key)
         )
@@ -187,7 +189,8 @@ class Core:
         profile = self._free_profile(row)
         if profile is None:
             return
-        copy_row(self.state, "profiles", SHARED, profile)
+        for table in self._by_profile:
+            table[profile] = table[SHARED]
         self.state.owners[profile] = row
         self.state.keys["profile"][row] = profile
         self.model.specialise(self.state.model, self.place(row))
@@ -204,7 +207,7 @@ class Core:
         stream.demotion_hand = stream.demotion_hand % (used.profiles - 1) + 1
         owner = self.state.owners[stream.demotion_hand]
         now = Time(keys["time"][row], keys["time_rest"][row])
-        quiet = since_last(keys.view(np.recarray)[owner], now) / stream.unit
+        quiet = since_last(Row(keys, owner), now) / stream.unit
         if owner != BLANK and quiet < BUSY * keys["mean_gap"][row]:
             return None
         keys["profile"][owner] = SHARED

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from stream_tpp.compiled.jit import entry
 from stream_tpp.compiled.lanes import LANES, load, store
-from stream_tpp.compiled.tables import Array
+from stream_tpp.compiled.tables import Array, Row
 from stream_tpp.engine.engine import Engine
 from stream_tpp.engine.labels import Label
 from stream_tpp.engine.outlook import count_within, next_event, next_wait, write_intensities
@@ -134,7 +134,7 @@ class Forecast:
 def silence_of(engine: Engine, row: int, now: Time) -> float:
     """How long a key has been seen to be quiet."""
     core = engine.core
-    key = core.state.keys.view(np.recarray)[row]
+    key = Row(core.state.keys, row)
     last = Time(float(key.time), float(key.time_rest))
     if row != BLANK and now < last and core.clock:
         raise InputError(

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_tpp.compiled.dice import exponential, uniform
+from stream_tpp.compiled.dice import uniform
 from stream_tpp.compiled.jit import entry, kernel
-from stream_tpp.compiled.lanes import LANES
+from stream_tpp.compiled.lanes import LANE_NUMBERS, LANES, if_less, lane, load, splat, total
 from stream_tpp.compiled.tables import Array, record
 from stream_tpp.offline.drawing import Order
 
@@ -68,43 +68,46 @@ def _fill_aliases(heights: Array, kinds: Array) -> None:
 def _kind(kinds: Array, dice: Array) -> int:
     spot = uniform(dice) * kinds.size
     column = int(spot)
-    return column if spot - column < kinds[column].keep else int(kinds[column].other)
+    # Arithmetic, since a branch here would be mispredicted half the time.
+    return int(column + (spot - column >= kinds[column].keep) * (kinds[column].other - column))
 
 
 @entry
 def draw_family(
     family: Family, order: Order, progresses: Array, dice: Array, times: Array, marks: Array
 ) -> int:
-    """As `draw_events`. It also stops when a bag is nearly full."""
-    progress, until = progresses[0], order.until
-    decays, bags, sizes, time = family.decays, family.bags, family.sizes, progress.time
+    """As `draw_events`, but `times` come filled with exponential draws, which it replaces.
+
+    It also stops when a bag is nearly full.
+    """
+    progress, bags, sizes = progresses[0], family.bags, family.sizes
+    numbers, time = load(LANE_NUMBERS), progress.time
+    rates = splat(0.0)  # of each bag and those before it
+    for bag in range(LANES):
+        rates += if_less(numbers, bag, 0.0, family.decays[bag] * sizes[bag])
     for count in range(times.size):
-        rate = family.background
-        for bag in range(LANES):
-            rate += decays[bag] * sizes[bag]
-        time += exponential(dice) / rate
-        if time > until:
+        rate = family.background + lane(rates, LANES - 1)
+        time += times[count] / rate
+        if time > order.until:
             progress.ended = True
             return count
-        # Counting the bags that the draw passes, without a branch that could be mispredicted.
-        spot, passed, bag, within = uniform(dice) * rate, 0.0, 0, 0.0
-        for each in range(LANES):
-            passed += decays[each] * sizes[each]
-            bag += passed <= spot
-            within = passed if passed <= spot else within
-        if bag == LANES:
+        bag = int(total(if_less(uniform(dice) * rate, rates, 0.0, 1.0)))
+        if bag == LANES or sizes[bag] == 0:  # the second only through rounding
             mark = _kind(family.kinds[-1], dice) // LANES
         else:
+            member = int(uniform(dice) * sizes[bag])
             sizes[bag] -= 1
-            member = min(int((spot - within) / decays[bag]), sizes[bag])
             mark, bags[bag, member] = bags[bag, member], bags[bag, sizes[bag]]
+            rates -= if_less(numbers, bag, 0.0, family.decays[bag])
         progress.time = times[count] = time
         marks[count] = mark
         children, chance, born, crowded = family.children[mark], uniform(dice), 0, False
         while chance > children[born]:
-            child, bag = divmod(_kind(family.kinds[mark], dice), LANES)
-            bags[bag, sizes[bag]] = child
+            kind = _kind(family.kinds[mark], dice)
+            bag = kind % LANES
+            bags[bag, sizes[bag]] = kind // LANES
             sizes[bag] += 1
+            rates += if_less(numbers, bag, 0.0, family.decays[bag])
             born += 1
             crowded |= sizes[bag] + 2 * _MOST_CHILDREN > bags.shape[1]
         if crowded:

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 import polars as pl
 
-from stream_tpp.compiled.tables import Array
+from stream_tpp.compiled.tables import Array, Row
 from stream_tpp.engine.description import branching_ratio, engine_of
 from stream_tpp.engine.engine import Engine
 from stream_tpp.engine.labels import Label
@@ -55,7 +55,7 @@ class Scenario:
         self._marks = pl.Series("mark", core.marks.in_order, pl.String)
         self._state, self._place = core.apart(row)
         self._tick = core.clock.to_seconds(float(core.state.ticks["tick"][0]))
-        typical = typical_gap(core.stream, core.state.keys.view(np.recarray)[row])
+        typical = typical_gap(core.stream, Row(core.state.keys, row))
         self._order = Order(
             self._place, until / self._unit, self._tick / self._unit, typical, method == "thinning"
         )
@@ -75,15 +75,16 @@ class Scenario:
         elif method == "branching":
             raise InputError("--method branching needs hawkes on a fine clock, without ties.")
 
-    def chunks(self, dice: Array) -> Iterator[tuple[Array, Array]]:
+    def chunks(self, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
         """One sequence's times, in seconds, and mark numbers."""
         progress, total = np.zeros(1, PROGRESS), 0
+        dice = random.integers(2**64, size=1, dtype=np.uint64)
         if self._tree:
-            self._start_family(self._tree.pending, dice)
+            self._start_family(self._tree.pending, random)
         usual = self._order.until / self._order.typical_gap
         while not progress["ended"][0]:
             size = int(min(2 * usual + 64 + total, _CHUNK))
-            times, marks = np.empty(size), np.empty(size, np.uint32)
+            times, marks = random.standard_exponential(size), np.empty(size, np.uint32)
             if self._tree:
                 self._family = with_room(self._family)
                 count = draw_family(self._family, self._order, progress, dice, times, marks)
@@ -98,12 +99,12 @@ class Scenario:
                 )
             yield self._in_seconds(times[:count]), marks[:count]
 
-    def _start_family(self, pending: Array, dice: Array) -> None:
+    def _start_family(self, pending: Array, random: np.random.Generator) -> None:
         """The children that the key's history has yet to bear, by [mark, decay]."""
         self._family.sizes[:] = 0
         if pending.sum() < 1e-12:
             return
-        born = np.random.default_rng(dice).poisson(pending)
+        born = random.poisson(pending)
         for bag, counts in enumerate(born.T):
             self._family.sizes[bag] = counts.sum()
             while (roomier := with_room(self._family)) is not self._family:
@@ -116,7 +117,7 @@ class Scenario:
         return np.rint(times / self._order.tick) / (1 / self._tick)
 
     def named(self, marks: Array) -> pl.Series:
-        return self._marks.gather(marks)
+        return self._marks[marks]
 
 
 def simulate(
@@ -144,13 +145,13 @@ def simulated_frames(
     starts: list[tuple[Engine, int]], until: float, sequences: int, seed: int, method: Method | None
 ) -> Iterator[pl.DataFrame]:
     """Frames of `time, key, mark`, one sequence after another. They take the starts in turn."""
-    dice = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    random = np.random.default_rng([seed, 1])  # apart from the draws that made an example
     scenario_of = functools.lru_cache(64)(lambda turn: Scenario(*starts[turn], until, method))
     held: list[tuple[int, Array, pl.Series]] = []
     size = 0
     for key in range(sequences):
         scenario = scenario_of(key % len(starts))
-        for times, marks in scenario.chunks(dice):
+        for times, marks in scenario.chunks(random):
             held.append((key, times, scenario.named(marks)))
             if (size := size + len(times) + 16) >= _CHUNK:
                 yield _frame(held)
@@ -165,8 +166,8 @@ def _frame(held: list[tuple[int, Array, pl.Series]]) -> pl.DataFrame:
     return pl.DataFrame(
         {
             "time": np.concatenate(times),
-            "key": pl.Series(keys).cast(pl.String).gather(numbers),
-            "mark": pl.concat(marks),
+            "key": pl.Series([str(key) for key in keys])[numbers],
+            "mark": pl.concat(marks, rechunk=True),
         }
     )
 

@@ -3,7 +3,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import pytest
 
-from stream_tpp.compiled.tables import Array, Sizes, Table, allocate, copy_row, extract, grown, walk
+from stream_tpp.compiled.tables import Array, Row, Sizes, Table, allocate, extract, grown, walk
 
 
 class Inner(NamedTuple):
@@ -44,7 +44,9 @@ def test_an_extract_has_the_chosen_rows_and_shares_nothing(state):
         assert not np.shares_memory(copy, original)
 
 
-def test_a_row_is_copied_along_one_axis_only(state):
-    copy_row(state, "profiles", 0, 1)
-    assert state.inner.pairs[1].tolist() == [[1, 2], [3, 4]]
-    assert state.seen[1].tolist() == [3, 4]
+def test_a_row_reads_and_writes_its_table():
+    table = np.zeros(2, [("count", np.int64)])
+    row = Row(table, 1)
+    row.count += 2
+    row["count"] += 1
+    assert table["count"].tolist() == [0, row.count] == [0, 3]

@@ -94,7 +94,8 @@ def test_the_command_is_seeded_and_its_output_can_be_run(cli):
 
 
 @pytest.mark.parametrize("name", ["hawkes", "auto"])
-def test_an_explosive_model_is_refused(cli, name):
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+def test_an_explosive_model_is_refused(cli, name, out):
     engine = example(make_model(name), 3, 0)
     state = engine.core.state.model
     for table in ("blame", "source_blame"):
@@ -102,9 +103,9 @@ def test_an_explosive_model_is_refused(cli, name):
     if name == "auto":
         state.shares[:] = 1 - 1e-9
     Path("m.tpp").write_bytes(saved(engine))
-    refusal = cli("simulate", "--load", "m.tpp", "--until", "1y", "--out", "out.csv", status=2)
+    refusal = cli("simulate", "--load", "m.tpp", "--until", "1y", "--out", out, status=2)
     assert "explosive" in refusal.err
-    assert not Path("out.csv").exists()
+    assert list(Path().iterdir()) == [Path("m.tpp")]
 
 
 @pytest.mark.parametrize(

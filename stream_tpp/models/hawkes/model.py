@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_tpp.compiled.lanes import LANES
-from stream_tpp.compiled.tables import Array, Record, Sizes, allocate
+from stream_tpp.compiled.tables import Array, Record, Row, Sizes, allocate
 from stream_tpp.errors import InputError
 from stream_tpp.laws.decaying import background_rate
 from stream_tpp.models.hawkes import forecasts, learning  # noqa: F401  they register their kernels
@@ -56,8 +56,8 @@ class HawkesModel(Model):
             state.profiles["decays"] = np.resize(one_mark, LANES) * seconds
 
     def specialise(self, state: HawkesState, place: Place) -> None:
-        profile: Record = state.profiles.view(np.recarray)[place.profile]
-        key = state.keys.view(np.recarray)[place.key]
+        profile = Row(state.profiles, place.profile)
+        key = Row(state.keys, place.key)
         alike = all(
             1 / _ALIKE < key[name] / profile[name] < _ALIKE for name in ("short_gap", "mean_gap")
         )
@@ -100,8 +100,8 @@ class HawkesModel(Model):
 
     def family_tree(self, state: HawkesState, place: Place) -> FamilyTree:
         """The parameters that forecasts use now, rather than their average."""
-        profile: Record = state.profiles.view(np.recarray)[place.profile]
-        key, marks = state.keys.view(np.recarray)[place.key], place.marks
+        profile = Row(state.profiles, place.profile)
+        key, marks = Row(state.keys, place.key), place.marks
         shares = state.background[place.profile, :marks] / profile.background_blame
         rows = state.blame[place.profile, :marks] * state.per_exposure[place.profile]
         influence = _unpacked(rows, profile, marks)
@@ -114,8 +114,8 @@ class HawkesModel(Model):
         )
 
     def summarise(self, state: HawkesState, place: Place, silence: float) -> Summary:
-        profile: Record = state.profiles.view(np.recarray)[place.profile]
-        key = state.keys.view(np.recarray)[place.key]
+        profile = Row(state.profiles, place.profile)
+        key = Row(state.keys, place.key)
         marks = place.marks
         rate = background_rate(key_background(profile, key), silence) * shown_background(profile)
         terms = _unpacked(state.average[place.profile, :marks], profile, marks)
