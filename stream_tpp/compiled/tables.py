@@ -49,17 +49,18 @@ class Row:
     """One record, with its fields as attributes, as kernels have them. NumPy's own is slow."""
 
     __slots__ = ("_record",)
+    _record: Record
 
     def __init__(self, table: Array, index: int) -> None:
         object.__setattr__(self, "_record", table[index])
 
-    def __getitem__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Any:
         return self._record[name]
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: Any) -> None:
         self._record[name] = value
 
-    __getattr__, __setattr__ = __getitem__, __setitem__
+    __getitem__, __setitem__ = __getattr__, __setattr__
 
 
 def record(**fields: Any) -> np.dtype[np.void]:

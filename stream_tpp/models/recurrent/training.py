@@ -128,6 +128,8 @@ def add_gradient(state: RecurrentState, start: int) -> int:
     for position in range(length):
         heads_backward(state, position)
     learn_dense(state.blocks[TIME_HEAD], 0, CONTEXT, tape[CONTEXTS], tape[OUTPUTS][:length])
+    if uniform(state.dice) > max(4 * steadiness(state.trainer[0]), 0.25):
+        return length  # a GRU that hardly moves can do with a sample of the windows
     first = int(state.ring[state.window[0]].mark == NO_MARK)  # the start of a key has no input
     delta = zeros()
     for position in range(length - 1, first - 1, -1):
@@ -179,6 +181,12 @@ def heads_backward(state: RecurrentState, position: int) -> None:
 
 
 @kernel
+def steadiness(trainer: Record) -> float:
+    """The share of the learning rate that the GRU may use."""
+    return float(min(1.0, _SAFE_SPACING / max(trainer.spacing, 1.0)))
+
+
+@kernel
 def update_weights(state: RecurrentState) -> None:
     trainer = state.trainer[0]
     trainer.updates += 1
@@ -190,7 +198,7 @@ def update_weights(state: RecurrentState) -> None:
         corrected_rate(rate, trainer.updates),
         max(3 / (trainer.updates + 3), averaging),
     )
-    steady = rate * min(1.0, _SAFE_SPACING / max(trainer.spacing, 1.0))
+    steady = rate * steadiness(trainer)
     for block in range(len(state.blocks)):
         own = rate if block == TIME_HEAD else steady
         adam(state.blocks[block][:CONTEXT], Pace(own, decay, averaging))
