@@ -116,7 +116,7 @@ class Trial:
         try:
             (answer,) = self.feed.admin.list_consumer_group_offsets(request).values()
             found = answer.result(30).topic_partitions
-        except KafkaException:
+        except (KafkaException, TimeoutError):  # the broker is restarting
             return {}
         return {each.partition: each.offset for each in found if each.topic == self.feed.name}
 
