@@ -148,6 +148,7 @@ class Engine:
         stream.silence_hand = stream.eviction_hand = 0
         stream.latest, stream.latest_rest = stream.first, stream.first_rest
         core.hold(grown(extract(core.state, keys=[BLANK]), core.room._replace(keys=2)))
+        core.model.recount_keys(core.state.model)
 
     def process(self, batch: Batch, options: ResultOptions | None) -> Output:
         """Judge and learn. Without `options` no results are made, which is several times faster."""

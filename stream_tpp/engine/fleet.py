@@ -63,6 +63,7 @@ def share_of(engines: Sequence[Engine], owns: Callable[[Label], bool]) -> Engine
     new_rows = np.full(source.core.used.keys, BLANK)
     new_rows[rows] = np.arange(len(rows))
     state.owners[:] = new_rows[state.owners]
+    source.core.model.recount_keys(state.model)
 
     engine = Engine(source.core.model, source.core.options)
     core = engine.core

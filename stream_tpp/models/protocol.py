@@ -114,6 +114,9 @@ class Model(abc.ABC):
     def rehearse(self, state: ModelState, sequences: int) -> None:
         """So many sequences will be seen again and again. With 0, a stream follows once more."""
 
+    def recount_keys(self, state: ModelState) -> None:
+        """Called after keys' rows have been taken out of the state."""
+
     def summarise(self, state: ModelState, place: Place, silence: float) -> Summary | None:
         """Baselines and influence, if it has them. For the blank key, those of a typical key."""
         return None

@@ -12,6 +12,7 @@ from stream_tpp import (
     Terminating,
 )
 from stream_tpp.engine.description import particulars
+from stream_tpp.engine.fleet import share_of
 from stream_tpp.engine.forecast import Forecast
 from stream_tpp.models.protocol import BLANK
 from tests import streams
@@ -92,6 +93,33 @@ def test_inhomogeneous_learns_a_cycle():
     assert model.forecast(at=start).expected_count(250) == pytest.approx(
         250 + 400 / np.pi, rel=0.04
     )
+
+
+@pytest.mark.parametrize("period", [None, "300s"])
+@pytest.mark.parametrize("keys", [30, 1000])
+def test_inhomogeneous_finds_no_curve_in_many_steady_keys(period, keys):
+    random = np.random.default_rng(0)
+    frame = {
+        "time": np.sort(random.uniform(0, 1000, 30_000)),
+        "key": random.integers(keys, size=30_000),
+    }
+    curved, flat = (
+        model.process_many(frame) for model in (InhomogeneousPoisson(period), Poisson())
+    )
+    for name in ("log_likelihood", "gap_cdf"):
+        assert np.mean(curved[name][15_000:] - flat[name][15_000:]) == pytest.approx(0, abs=0.04)
+
+
+def test_inhomogeneous_stops_watching_keys_that_go_to_another_engine():
+    random = np.random.default_rng(0)
+    keys = random.integers(200, size=20_000)
+    frame = pl.DataFrame({"time": np.sort(random.uniform(0, 1000, 20_000)), "key": keys})
+    model = InhomogeneousPoisson()
+    model.learn_many(frame[:10_000])
+    engine = share_of([model._engine], lambda key: int(key) < 100)
+    feed(engine, frame[10_000:].filter(pl.col("key") < 100))
+    rates = [rate for start, rate in particulars(engine, BLANK)["rates"] if start > 600]
+    assert np.mean(rates) == pytest.approx(0.1, rel=0.1)
 
 
 def test_inhomogeneous_learns_a_curve_from_many_sequences():

@@ -12,6 +12,7 @@ from stream_tpp.laws.law import Law, hazards
 from stream_tpp.laws.wait import Quantiles
 from stream_tpp.models.classical.chain import LONGEST_ORDER, MarkChain, learn_mark, write_chances
 from stream_tpp.models.protocol import (
+    BLANK,
     BUSY,
     SHARED,
     Assessment,
@@ -44,6 +45,9 @@ KEY = record(
     # Since the key's first event, or since a timing last took them into its parameters.
     elapsed=np.float64,
     events=np.float64,
+    # Whether a timing counts its quiet time along with other keys', and from when on the clock.
+    in_crowd=np.bool_,
+    joined=np.float64,
 )
 
 
@@ -66,6 +70,16 @@ def observe(
 ) -> None:
     """Learn the silence from `key.counted` to `wait`, which ended in `fired` events: 0 or 1."""
     raise NotImplementedError
+
+
+@generic
+def join_crowd(timing: Timing, key: Record) -> None:
+    """A key of the shared profile has had an event, so it is watched from now on."""
+
+
+@generic
+def leave_crowd(timing: Timing, key: Record) -> None:
+    """A key is about to be forgotten."""
 
 
 @generic
@@ -135,6 +149,8 @@ def classical_remember(state: ClassicalState, place: Place, mark: int, weight: f
         key.recent[back] = key.recent[back - 1]
     key.recent[0] = mark + 1
     key.events += 1
+    if weight > 0 and place.profile == SHARED:
+        join_crowd(state.timing, key)
 
 
 @implements(add_mark, ClassicalState)
@@ -145,10 +161,12 @@ def classical_add_mark(state: ClassicalState, profile: int, mark: int) -> None:
 @implements(clear_key, ClassicalState)
 def classical_clear_key(state: ClassicalState, place: Place) -> None:
     key = state.keys[place.key]
+    if place.key != BLANK:  # which only ever holds a copy
+        leave_crowd(state.timing, key)
     for back in range(LONGEST_ORDER):
         key.recent[back] = 0
-    key.gaps = 0
-    key.mean_gap = key.counted = key.elapsed = key.events = 0.0
+    key.gaps, key.in_crowd = 0, False
+    key.mean_gap = key.counted = key.elapsed = key.events = key.joined = 0.0
 
 
 @implements(copy_key, ClassicalState)

@@ -1,4 +1,9 @@
-"""A rate for each of 128 spans: of the clock (`inhomogeneous`), or of the wait (`terminating`)."""
+"""A rate for each of 128 spans: of the clock (`inhomogeneous`), or of the wait (`terminating`).
+
+The engine counts keys' silences in turn, so late. By the clock, the present span would then have
+all of its events and little of its exposure. So keys that share a curve form a *crowd*, whose
+exposure is counted at once whenever one of them shows that time has passed.
+"""
 
 import math
 from typing import Annotated, Any, NamedTuple
@@ -10,7 +15,14 @@ from stream_tpp.compiled.tables import Array, Record, Sizes, Table, allocate, re
 from stream_tpp.errors import InputError
 from stream_tpp.events import durations
 from stream_tpp.laws.piecewise import PiecewiseLaw, piece_at
-from stream_tpp.models.classical.model import ClassicalModel, ClassicalState, observe, timing_law
+from stream_tpp.models.classical.model import (
+    ClassicalModel,
+    ClassicalState,
+    join_crowd,
+    leave_crowd,
+    observe,
+    timing_law,
+)
 from stream_tpp.models.protocol import SHARED, Place
 
 PIECES = 128
@@ -22,6 +34,7 @@ _SETTINGS = record(by_wait=np.bool_, cyclic=np.bool_, memory=np.float64)
 
 class Piecewise(NamedTuple):
     settings: Annotated[Array, Table(_SETTINGS, 1)]
+    crowd: Annotated[Array, Table(record(keys=np.int64, reached=np.float64), 1)]
     edges: Annotated[Array, Table(np.float64, "profiles", PIECES + 1)]
     events: Annotated[Array, Table(np.float64, "profiles", 2, PIECES)]
     exposure: Annotated[Array, Table(np.float64, "profiles", 2, PIECES)]
@@ -49,14 +62,30 @@ def piecewise_observe(
     settings, edges = timing.settings[0], timing.edges[place.profile]
     curve = _curve(timing, key)
     events, exposure = timing.events[place.profile, curve], timing.exposure[place.profile, curve]
-    position, left = timing_law(timing, place, key).position + key.counted, wait - key.counted
+    origin = 0.0 if settings.by_wait else place.clock
+    start, end, crowd = origin + key.counted, origin + wait, timing.crowd[0]
+    while not (settings.cyclic or settings.by_wait) and end > edges[PIECES - 1]:
+        _widen(edges, events, exposure)
+    alone = min(end, key.joined) if key.in_crowd else end
+    _expose(settings, edges, exposure, start, alone, weight)
+    if key.in_crowd:
+        _expose(settings, edges, exposure, max(start, crowd.reached), end, weight * crowd.keys)
+        crowd.reached = max(crowd.reached, end)
+    events[piece_at(edges, end % edges[PIECES] if settings.cyclic else end)] += weight * fired
+    if _estimate(timing, place.profile, curve) > 0 and curve == _FIRST and settings.by_wait:
+        _estimate(timing, place.profile, _LATER)
+
+
+@kernel
+def _expose(
+    settings: Record, edges: Array, exposure: Array, start: float, end: float, weight: float
+) -> None:
+    position, left = start, max(end - start, 0.0)
     if settings.cyclic:
         position, cycles = position % edges[PIECES], math.floor(left / edges[PIECES])
         left -= cycles * edges[PIECES]
         for piece in range(PIECES if cycles else 0):
             exposure[piece] += weight * cycles * edges[1]
-    while not (settings.cyclic or settings.by_wait) and position + left > edges[PIECES - 1]:
-        _widen(edges, events, exposure)
     piece = piece_at(edges, position)
     while left > edges[piece + 1] - position and (settings.cyclic or piece < PIECES - 1):
         exposure[piece] += weight * (edges[piece + 1] - position)
@@ -64,9 +93,19 @@ def piecewise_observe(
         piece = (piece + 1) % PIECES
         position = edges[piece]
     exposure[piece] += weight * left
-    events[piece] += weight * fired
-    if _estimate(timing, place.profile, curve) > 0 and curve == _FIRST and settings.by_wait:
-        _estimate(timing, place.profile, _LATER)
+
+
+@implements(join_crowd, Piecewise)
+def piecewise_join(timing: Piecewise, key: Record) -> None:
+    if not (key.in_crowd or timing.settings[0].by_wait):
+        key.in_crowd, key.joined = True, timing.crowd[0].reached
+        timing.crowd[0].keys += 1
+
+
+@implements(leave_crowd, Piecewise)
+def piecewise_leave(timing: Piecewise, key: Record) -> None:
+    if key.in_crowd:
+        timing.crowd[0].keys -= 1
 
 
 @kernel
@@ -104,6 +143,12 @@ class _PiecewiseModel(ClassicalModel):
         events, exposure = timing.events[profile], timing.exposure[profile]
         exposure *= 8 * _PRIOR * key["mean_gap"] / (exposure.sum() or 1.0)
         events *= 8 * _PRIOR / (events.sum() or 1.0)
+        timing.crowd["keys"] -= key["in_crowd"]
+        key["in_crowd"] = False
+
+    def recount_keys(self, state: ClassicalState) -> None:
+        crowd, keys = state.timing.crowd, np.count_nonzero(state.keys["in_crowd"])
+        crowd[0] = keys, crowd["reached"][0] if keys else 0.0
 
     def particulars(self, state: ClassicalState, place: Place, seconds: float) -> dict[str, Any]:
         timing, curves = state.timing, {}
