@@ -39,10 +39,15 @@ def fit_file(
     assert decoder.times.clock is not None
     engine.timezone = events.timezone
     engine.begin(decoder.times.clock, decoder.window[0])
+    validation: Validation | None
     if options.validate:  # the same decoder, so that its times are read on the same clock
         validation = Validation(_recording(options.validate, decoder, limits))
     else:
-        training, validation = held_out(training, limits.seed)
+        rest, validation = held_out(training, limits.seed)
+        if decoder.window[0] is None or validation.recording.has_gaps:
+            training = rest
+        else:  # lifetimes: a key's first event can be learned from `--since`, but is never scored
+            validation = None
     narration.say_compiling(engine)
     said = started = time.monotonic()
 
@@ -56,13 +61,18 @@ def fit_file(
 
     best = fit(engine, training, validation, decoder.window, options.max_passes, report)
     snapshot.save([best.engine], path)
+    outcome = (
+        f"Pass {best.passes} was the best, "
+        f"with a held-out log-likelihood of {best.log_likelihood:.4f}."
+        if validation
+        else "It had one pass, since too few keys have a second event to validate on."
+    )
     _log.info(
-        "Fitted %s to %s in %.1f s. Pass %d was the best, with a held-out log-likelihood of %.4f.",
+        "Fitted %s to %s in %.1f s. %s",
         engine.core.model.name,
         narration.counted(len(training), "sequence"),
         time.monotonic() - started,
-        best.passes,
-        best.log_likelihood,
+        outcome,
     )
     if best.passes == options.max_passes > 1:
         _log.warning("It was still gaining. Try a higher --max-passes.")

@@ -111,7 +111,8 @@ def show_description(report: dict[str, Any]) -> None:
     if not report["gaps"]:
         return
     tick = written(report["resolution"]) if report["resolution"] else "finer than any gap"
-    out.print(f"From {report['first']} to {report['until']}, resolution {tick}.")
+    span = f"From {report['first']} to {report['until']}" if report["keys"] else "A fit"
+    out.print(f"{span}, resolution {tick}.")
     if report["keys"] > 1:
         pooled = (
             "all keys, weighted by their events" if "adjacency" in report else "the busiest key"

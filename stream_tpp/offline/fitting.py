@@ -47,12 +47,15 @@ def held_out(recording: Recording, seed: int) -> tuple[Recording, Validation]:
 def fit(
     engine: Engine,
     training: Recording,
-    validation: Validation,
+    validation: Validation | None,
     window: tuple[Time | None, Time | None],
     max_passes: int,
     report: Callable[[Fit], None],
 ) -> Fit:
-    """The engine of the best pass, with no keys. `engine` is new, and has begun on the clock."""
+    """The engine of the best pass, with no keys. `engine` is new, and has begun on the clock.
+
+    Without a validation there is one pass.
+    """
     random = np.random.default_rng(engine.core.options.seed)
     best = None
     for number in range(1, max_passes + 1):
@@ -64,6 +67,11 @@ def fit(
         saved = io.BytesIO()
         snapshot.write([engine], saved)
         trial, kept = (snapshot.read(saved, "The fit").engines[0] for _ in range(2))
+        for stream in (trial.core.stream, kept.core.stream):  # a pass brings no new evidence
+            stream.events, stream.gaps = stream.events // number, stream.gaps // number
+        if validation is None:
+            best = Fit(kept, number, math.nan)
+            break
         latest = Fit(kept, number, _log_likelihood(trial, validation))
         report(latest)
         if best is None or latest.log_likelihood > best.log_likelihood + _LEAST_GAIN:

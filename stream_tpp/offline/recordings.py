@@ -38,6 +38,11 @@ class Recording:
         index = self.events.times.argmin()
         return Time(float(self.events.times[index]), float(self.events.time_rests[index]))
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether any event follows another of its key."""
+        return len(self.events.times) > len(self)
+
     def picked(self, sequences: Array) -> "Recording":
         lengths = np.diff(self.starts)[sequences]
         starts = np.concatenate([[0], lengths.cumsum()])

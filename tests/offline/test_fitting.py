@@ -51,6 +51,28 @@ def test_a_fit_holds_none_of_the_events_and_goes_on_learning_online(cli):
     assert pl.read_csv("out.csv")["wait_q50"][-1] == pytest.approx(60, rel=0.1)
 
 
+def test_passes_do_not_count_as_more_events(cli):
+    sequences(5, 0).write_csv("train.csv")
+    sequences(5, 1).write_csv("dev.csv")
+    said = cli("fit", "train.csv", "--validate", "dev.csv", "--save", "fit.tpp", "--model", "rnn")
+    assert "Pass 1 was" not in said.err
+    assert "60 events, 0 keys, 2 marks.\nA fit" in cli("inspect", "fit.tpp").out
+    cli("run", "dev.csv", "--load", "fit.tpp", "--frozen", "--out", "out.parquet")
+    assert not pl.read_parquet("out.parquet")["warm"].any()
+
+
+def test_lifetimes_are_fitted_though_no_key_has_a_second_event(cli):
+    lives = 10 * np.random.default_rng(0).weibull(2, 2000)
+    pl.DataFrame({"time": lives, "key": np.arange(2000)}).write_csv("in.csv")
+    window = "--since", 0, "--until", 100
+    said = cli("fit", "in.csv", "--save", "fit.tpp", "--model", "terminating", *window).err
+    assert "2,000 sequences" in said
+    cli("simulate", "--load", "fit.tpp", "--until", 100, "--sequences", 1000, "--out", "out.csv")
+    drawn = pl.read_csv("out.csv").unique()  # nothing has been learned about ties
+    assert drawn["key"].n_unique() == drawn.height > 990
+    assert drawn["time"].median() == pytest.approx(np.median(lives), rel=0.08)
+
+
 def test_hawkes_is_fitted_to_one_long_sequence(cli):
     streams.hawkes(20_000).write_csv("train.csv")
     cli("fit", "train.csv", "--save", "fit.tpp", "--model", "hawkes")
