@@ -40,6 +40,8 @@ def evaluate_file(
     scores = {name: found for name, trial in trials.items() if (found := trial.scores())}
     if not scores:
         raise InputError("There is nothing to evaluate: no key has more than one event.")
+    if math.isnan(scores[BASELINE].log_likelihood):
+        raise InputError("There is nothing to evaluate: no key has events at two times.")
     if options.json:
         figures = {name: dataclasses.asdict(each) for name, each in scores.items()}
         print_json({"models": figures, "verdict": verdict(scores)})

@@ -127,7 +127,7 @@ def verdict(scores: dict[str, Scores]) -> str:
         scores.items(), key=lambda each: np.nan_to_num(each[1].log_likelihood, nan=-1e300)
     )
     if best.events < 200:
-        return f"{best.events} events are too few to tell how well any model fits."
+        return "That is too few events to tell how well any model fits."
     gain = best.log_likelihood - scores[BASELINE].log_likelihood
     if gain < 0.01:
         name, best = BASELINE, scores[BASELINE]

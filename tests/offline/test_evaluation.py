@@ -100,6 +100,11 @@ def test_it_reads_standard_input_and_counts_unreadable_rows(cli, monkeypatch, tm
     assert "1 row cannot be read" in finished.err
 
 
+def test_events_that_all_share_one_time_are_refused(cli):
+    pl.DataFrame({"time": [5.0] * 300}).write_csv("in.csv")
+    assert "two times" in cli("evaluate", "in.csv", "--model", "poisson", status=2).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
