@@ -69,7 +69,9 @@ class Job:
         for role, fields in (("key", events.key_fields), ("mark", events.mark_fields)):
             cores = [engine.core for engine in self.engines]
             known = [(each.keys if role == "key" else each.marks).numbers for each in cores]
-            if any(known) and not any(None in each for each in known) and fields[0] not in present:
+            named = any(known) and not any(None in each for each in known)
+            fitted = role == "key" and not any(known) and cores[0].stream.had_keys
+            if (named or fitted) and fields[0] not in present:
                 raise InputError(
                     f"{self.options.load} was learned with a {role}, but this input has no field "
                     f'"{role}". Name it with --{role}.'

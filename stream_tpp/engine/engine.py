@@ -143,6 +143,7 @@ class Engine:
         core, stream = self.core, self.core.stream
         if stream.rehearsing and stream.unit > 0 and not math.isnan(stream.until):
             count_every_silence(core.state, Time(stream.until, stream.until_rest))
+        stream.had_keys = any(core.keys.in_order)
         core.keys = Labels(reserved=BLANK + 1)
         stream.keys, stream.evictions = 1, 0
         stream.silence_hand = stream.eviction_hand = 0

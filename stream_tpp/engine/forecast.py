@@ -74,7 +74,8 @@ class Forecast:
     def mean(self) -> float:
         """Infinite if the event may never come, or the tail is so heavy that there is none."""
         start, near, end = self.quantile([1e-9, 1 - 10 * _FAR_TAIL, 1 - _FAR_TAIL])
-        if end == math.inf or end > 9.9 * near:
+        # A leap between two quantiles may also be a valley between two components.
+        if end == math.inf or (end > 9.9 * near and self.survival(1e9 * end) > 1e-10 * _FAR_TAIL):
             return math.inf
         tick = self._clock.to_seconds(float(self._state.ticks["tick"][0]))
         edges = np.geomspace(max(start, tick, 1e-18 * end), end, _MEAN_POINTS)

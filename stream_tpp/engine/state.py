@@ -47,6 +47,7 @@ STREAM = record(
     mean_gap=np.float64,  # in the model's unit
     # In a rehearsal keys come one after another, each watched until `until` unless that is NaN.
     rehearsing=np.bool_,
+    had_keys=np.bool_,  # whether the sequences of a rehearsal were named
     until=np.float64,
     until_rest=np.float64,
 )

@@ -40,7 +40,7 @@ from stream_tpp.models.protocol import (
 from stream_tpp.models.recurrent.model import RecurrentModel
 from stream_tpp.models.recurrent.state import RecurrentState
 
-_STEP = 0.015
+_STEP = 0.008  # the noise of this step costs about a quarter of it, in nats per event
 _LEAST_SHARE = 0.002
 _NEGLIGIBLE = 0.01  # a member with less is not worth simulating
 

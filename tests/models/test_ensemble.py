@@ -63,3 +63,15 @@ def test_the_expected_count_knows_the_rhythm():
     model.learn_many(streams.clockwork(4000))
     counts = [model.forecast().expected_count(span) for span in (30, 90, 210, 60_000)]
     assert counts == pytest.approx([0, 1, 3, 1000], rel=0.02, abs=0.02)
+
+
+@pytest.mark.parametrize("make", [Auto, Recurrent])
+@pytest.mark.parametrize("length", [30, 300, 3000])
+def test_forecasts_stay_finite_in_an_explosive_burst(make, length):
+    scales = np.append(np.ones(3000), np.geomspace(1, 1e-9, length))
+    model = make()
+    model.learn_many({"time": np.random.default_rng(0).exponential(scales).cumsum()})
+    forecast = model.forecast()
+    assert np.isfinite(
+        [forecast.mean(), forecast.quantile(0.999), forecast.expected_count(60)]
+    ).all()

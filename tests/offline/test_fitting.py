@@ -110,3 +110,9 @@ def test_refusals(cli, arguments, message):
     pl.DataFrame({"time": [1.5, 2.5]}).write_csv("in.csv")
     assert message in cli("fit", *arguments.split(), status=2).err
     assert not Path("fit.tpp").exists()
+
+
+def test_a_fit_to_named_sequences_refuses_input_without_a_key(cli):
+    sequences(30, 0).rename({"key": "sequence"}).write_csv("in.csv")
+    cli("fit", "in.csv", "--key", "sequence", "--save", "fit.tpp", "--model", "poisson")
+    assert "Name it with --key" in cli("run", "in.csv", "--load", "fit.tpp", status=2).err

@@ -34,6 +34,7 @@ from stream_tpp.models.layers import zeros
 LOGITS, CENTRES, WIDTHS, FREE = range(0, UNITS, LANES)  # where each kind of output starts
 _SINGLE = np.array([1.0, 0, 0, 0, 0, 0, 0, 0])
 _NARROWEST, _WIDEST = -6.0, 1.0  # logarithms of deviations, relative to the scale
+_BLUNTEST = 1 / 6  # so that the mean stays within reach while the scale is in turmoil
 _STEEPEST = 10.0
 
 
@@ -96,7 +97,7 @@ def mixture_law(head: MixtureHead, outputs: Array, scale: Record) -> LogNormalMi
     return LogNormalMixture(
         (1.0 - GUARD) * softmax(clipped(load(outputs[LOGITS:]), 30.0)),
         scale.centre + deviation * clipped(load(outputs[CENTRES:]), 8.0),
-        exp(-log_widths(outputs)) * (1.0 / deviation),
+        at_least(exp(-log_widths(outputs)) * (1.0 / deviation), _BLUNTEST),
         scale.mean_gap,
     )
 
