@@ -26,7 +26,7 @@ if __name__ == "__main__":
             each: found["log_likelihood"] for each, found in json.loads(report)["models"].items()
         }
         lead = models["auto"] - max(models["hawkes"], models["rnn"])
-        print(name, *(f"{each} {value:.3f}," for each, value in models.items()), f"lead {lead:.3f}")
+        print(name, *(f"{each} {value:.3f}," for each, value in models.items()), f"lead {lead:.4f}")
     for make in (hawkes, streams.self_correcting, streams.clockwork, streams.seasonal):
         for seed in SEEDS:
             frame = make(EVENTS, seed)

@@ -52,7 +52,7 @@ class EnsembleState(NamedTuple):
 
 
 class Workings(NamedTuple):
-    hawkes_law: Any
+    law: Blend
     hawkes: Assessment
     blame: float  # Hawkes's share of it
 
@@ -81,7 +81,7 @@ def ensemble_assess(
     share = lane(shares, 0)
     intensity = share * first.intensity + (1.0 - share) * second.intensity
     hazard = share * first.hazard + (1.0 - share) * second.hazard
-    workings = Workings(law.first, first, share * first.intensity / intensity)
+    workings = Workings(law, first, share * first.intensity / intensity)
     return Assessment(wait, lane(cumulative, 0), hazard, intensity, workings)
 
 
@@ -134,11 +134,13 @@ def ensemble_learn(
         share = state.shares[place.profile]
         share += weight * _STEP * (blame - share)
         state.shares[place.profile] = min(max(share, _LEAST_SHARE), 1.0 - _LEAST_SHARE)
-    if gap.width > 0:  # where in its tick the network put the event would mislead Hawkes
-        wait = draw_within(law, gap.length, gap.width, gap.uniform).drawn
-        own = assess(state.hawkes, place, law, mark, wait)
+    wait = event.wait
+    if gap.width > 0:  # each places the event in its tick by its own law, as it would alone
+        drawn = draw_within(law.first, gap.length, gap.width, gap.uniform).drawn
+        own = assess(state.hawkes, place, law.first, mark, drawn)
+        wait = draw_within(law.second, gap.length, gap.width, gap.uniform).drawn
     learn(state.hawkes, place, mark, own, gap, weight)
-    learn(state.rnn, place, mark, Assessment(event.wait, 0.0, 0.0, 0.0, 0), gap, weight)
+    learn(state.rnn, place, mark, Assessment(wait, 0.0, 0.0, 0.0, 0), gap, weight)
 
 
 @implements(learn_silence, EnsembleState)

@@ -38,11 +38,14 @@ def test_the_weights_switch_after_a_change_and_back():
     assert weights[1] < 0.05 < 0.4 < min(weights[0], weights[2])
 
 
-def test_its_hawkes_member_is_the_hawkes_model_even_on_a_coarse_clock():
-    auto, hawkes = Auto(), Hawkes()
-    for model in (auto, hawkes):
+def test_its_members_learn_what_they_would_alone_even_on_a_coarse_clock():
+    auto, hawkes, rnn = Auto(), Hawkes(), Recurrent()
+    for model in (auto, hawkes, rnn):
         model.learn_many(streams.awkward())
     assert_array_equal(auto.adjacency, hawkes.adjacency)
+    assert_array_equal(
+        auto._engine.core.state.model.rnn.blocks, rnn._engine.core.state.model.blocks
+    )
 
 
 def test_when_every_gap_is_1_so_is_the_median_wait():
