@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 import msgspec
 import polars as pl
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
+from confluent_kafka.admin import AdminClient
 
 from stream_tpp.engine.options import ResultOptions
 from stream_tpp.engine.pipeline import Pipeline
@@ -110,13 +112,14 @@ class Trial:
         self.broker.start()
 
     def _committed(self):
-        from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
-
         request = [ConsumerGroupTopicPartitions("stream-tpp")]
         try:
             (answer,) = self.feed.admin.list_consumer_group_offsets(request).values()
-            found = answer.result(30).topic_partitions
-        except (KafkaException, TimeoutError):  # the broker is restarting
+            found = answer.result(10).topic_partitions
+        except (KafkaException, TimeoutError):  # a broker restart can wedge a client for good
+            self.feed.admin = AdminClient(
+                {"bootstrap.servers": self.broker.servers, "log_level": 0}
+            )
             return {}
         return {each.partition: each.offset for each in found if each.topic == self.feed.name}
 

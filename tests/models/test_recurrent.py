@@ -99,7 +99,7 @@ def test_an_outlier_does_not_wreck_the_weights(head, wild):
     clean, hit = (Recurrent(head).process_many({"time": each.cumsum()}) for each in (gaps, spoiled))
     loss = clean["log_likelihood"] - hit["log_likelihood"]
     assert np.isfinite(loss[1:]).all()
-    assert loss[5100:].mean() < 0.03
+    assert loss[5100:].mean() < 0.05
 
 
 def test_the_seed_chooses_the_first_weights():

@@ -21,6 +21,7 @@ from stream_tpp.transport.kafka.client import (
 )
 from stream_tpp.transport.kafka.options import ClientOptions
 
+_PATIENCE = 2 * TIMEOUT  # after a broker restart, a request can outlast its own timeout for ever
 _PERMANENT = {
     KafkaError._AUTHENTICATION,
     KafkaError._INVALID_ARG,
@@ -47,6 +48,8 @@ def _failures() -> Iterator[None]:
     except KafkaException as exception:
         error = exception.args[0]
         raise BrokerError(error.str(), error.code() in _PERMANENT) from None
+    except TimeoutError:
+        raise BrokerError("the broker did not answer in time") from None
 
 
 def _theirs(offsets: Mapping[Partition, int]) -> list[Any]:
@@ -107,7 +110,11 @@ class Client:
     @_failures()
     def topic_id(self, topic: str) -> int:
         asked = kafka.TopicCollection([topic])
-        found = self._admin.describe_topics(asked, request_timeout=TIMEOUT)[topic].result().topic_id
+        found = (
+            self._admin.describe_topics(asked, request_timeout=TIMEOUT)[topic]
+            .result(_PATIENCE)
+            .topic_id
+        )
         high, low = found.get_most_significant_bits(), found.get_least_significant_bits()
         return int(high % 2**64 << 64 | low % 2**64)
 
@@ -115,13 +122,13 @@ class Client:
     def cleanup_policy(self, topic: str) -> str:
         resource = admin.ConfigResource(admin.ResourceType.TOPIC, topic)
         (answer,) = self._admin.describe_configs([resource], request_timeout=TIMEOUT).values()
-        return str(answer.result()["cleanup.policy"].value)
+        return str(answer.result(_PATIENCE)["cleanup.policy"].value)
 
     @_failures()
     def create_topic(self, topic: str, layout: Layout, settings: Mapping[str, str]) -> None:
         new = admin.NewTopic(topic, layout.partitions, layout.replicas, config=dict(settings))
         try:
-            self._admin.create_topics([new], request_timeout=TIMEOUT)[topic].result()
+            self._admin.create_topics([new], request_timeout=TIMEOUT)[topic].result(_PATIENCE)
         except KafkaException as exception:
             if exception.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise
@@ -136,21 +143,22 @@ class Client:
             isolation_level=levels.READ_UNCOMMITTED if at == "high" else levels.READ_COMMITTED,
             request_timeout=TIMEOUT,
         )
-        return [answers[each].result().offset for each in theirs]
+        return [answers[each].result(_PATIENCE).offset for each in theirs]
 
     @_failures()
     def committed(self, group: str, partitions: Sequence[Partition]) -> list[int]:
         request = kafka.ConsumerGroupTopicPartitions(group)
         answer = self._admin.list_consumer_group_offsets([request], request_timeout=TIMEOUT)[group]
         found = {
-            (each.topic, each.partition): each.offset for each in answer.result().topic_partitions
+            (each.topic, each.partition): each.offset
+            for each in answer.result(_PATIENCE).topic_partitions
         }
         return [max(found.get(each, -1), -1) for each in partitions]
 
     @_failures()
     def has_members(self, group: str) -> bool:
         answer = self._admin.describe_consumer_groups([group], request_timeout=TIMEOUT)[group]
-        return bool(answer.result().members)
+        return bool(answer.result(_PATIENCE).members)
 
     @_failures()
     def reader(self, group: str) -> "Reader":
