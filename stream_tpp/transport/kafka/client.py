@@ -159,7 +159,10 @@ def connect(servers: str, options: ClientOptions) -> Client:
         client: Client = adapter.Client(servers, options)
         client.cluster_id()
     except BrokerError as failure:
-        raise TransportError(f"Kafka at {servers} cannot be reached: {failure}") from None
+        # A broker may hang up before the client has read why.
+        hung_up = options.logs_in and "disconnected" in str(failure).lower()
+        hint = ". Authentication may have failed: check the user and password." if hung_up else ""
+        raise TransportError(f"Kafka at {servers} cannot be reached: {failure}{hint}") from None
     return client
 
 

@@ -135,6 +135,16 @@ def test_a_refused_login_is_named_before_a_disconnection(monkeypatch):
         connect("127.0.0.1:9092", ClientOptions(client="kafka-python"))
 
 
+def test_a_broker_that_hangs_up_on_a_login_is_explained(monkeypatch):
+    def hung_up(**settings):
+        raise errors.KafkaConnectionError("socket disconnected")
+
+    monkeypatch.setattr("kafka.KafkaAdminClient", hung_up)
+    options = ClientOptions(client="kafka-python", sasl_username=USER, sasl_password=PASSWORD)
+    with pytest.raises(TransportError, match="Authentication may have failed"):
+        connect("127.0.0.1:9092", options)
+
+
 def test_a_transaction_call_that_hangs_is_given_up():
     release = threading.Event()
     with pytest.raises(BrokerError, match="did not answer in time"):
