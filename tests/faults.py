@@ -1,6 +1,7 @@
 """A group of workers under kills, freezes and a broker restart, and an audit of its output."""
 
 import collections
+import contextlib
 import json
 import random
 import signal
@@ -12,8 +13,8 @@ from dataclasses import dataclass
 
 import msgspec
 import polars as pl
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
-from confluent_kafka.admin import AdminClient
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
 
 from stream_tpp.engine.options import ResultOptions
 from stream_tpp.engine.pipeline import Pipeline
@@ -112,16 +113,17 @@ class Trial:
         self.broker.start()
 
     def _committed(self):
-        request = [ConsumerGroupTopicPartitions("stream-tpp")]
+        """By a new client each time, since a broker restart can wedge an old one for good."""
+        limits = {"request_timeout_ms": 5000, "bootstrap_timeout_ms": 5000}
         try:
-            (answer,) = self.feed.admin.list_consumer_group_offsets(request).values()
-            found = answer.result(10).topic_partitions
-        except (KafkaException, TimeoutError):  # a broker restart can wedge a client for good
-            self.feed.admin = AdminClient(
-                {"bootstrap.servers": self.broker.servers, "log_level": 0}
-            )
+            admin = KafkaAdminClient(bootstrap_servers=self.broker.servers, **limits)
+            with contextlib.closing(admin):
+                found = admin.list_group_offsets("stream-tpp")["stream-tpp"]
+        except (KafkaError, OSError):
             return {}
-        return {each.partition: each.offset for each in found if each.topic == self.feed.name}
+        return {
+            each.partition: at.offset for each, at in found.items() if each.topic == self.feed.name
+        }
 
     def _await_progress(self):
         """On every partition. False if a preloaded topic has run out."""
