@@ -10,7 +10,6 @@ from stream_tpp.cli.reading import surveyed
 from stream_tpp.engine import snapshot
 from stream_tpp.engine.engine import Engine, without_repeats
 from stream_tpp.engine.options import EngineOptions
-from stream_tpp.errors import InputError
 from stream_tpp.events.decoder import Decoder
 from stream_tpp.events.duplicates import RecentIds
 from stream_tpp.events.options import EventOptions
@@ -31,9 +30,7 @@ def fit_file(
     limits: EngineOptions,
 ) -> None:
     path = Path(str(options.save))
-    check_writable(path)
-    if path.resolve() in (Path(each).resolve() for each in (origin, options.validate) if each):
-        raise InputError(f"{path} is named twice, and would be overwritten.")
+    check_writable(path, [Path(each) for each in (origin, options.validate) if each])
     engine, decoder = Engine(make_model(model.model, **model.chosen), limits), Decoder(events)
     training = _recording(origin, decoder, limits)
     assert decoder.times.clock is not None

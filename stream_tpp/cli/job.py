@@ -27,7 +27,7 @@ from stream_tpp.serve.tally import Tally
 from stream_tpp.transport.kafka.options import ClientOptions, GroupOptions
 from stream_tpp.transport.kafka.sink import TopicSink
 from stream_tpp.transport.locations import File, Location, Standard, Topic, parse_location
-from stream_tpp.transport.sinks import Sink, check_writable, open_file_sink
+from stream_tpp.transport.sinks import Sink, check_output, check_writable, open_file_sink
 
 _log = logging.getLogger(__name__)
 
@@ -104,8 +104,8 @@ class Job:
         """A run must never write over its input, or write two things to one place."""
         source, options, places = self.source, self.options, list(self.places.values())
         for place in places:
-            if isinstance(place, File) and place.zipped:
-                raise InputError(f"{place}: zip files are read but not written. Try .csv.gz.")
+            if isinstance(place, File):
+                check_output(place)
             others = [*places, source] if isinstance(place, Topic) else places
             if not isinstance(place, File) and others.count(place) > 1:
                 raise InputError(f"The source and the outputs must differ, but two are {place}.")
@@ -113,10 +113,7 @@ class Job:
         taken = [source.path] if isinstance(source, File) else []
         loaded = [Path(options.load)] if options.load else []
         for path in outputs + ([Path(options.save)] if options.save else []):
-            check_writable(path)
-            others_paths = taken + (loaded if path in outputs else [])
-            if not path.is_char_device() and path.resolve() in map(Path.resolve, others_paths):
-                raise InputError(f"{path} is named twice, and would be overwritten.")
+            check_writable(path, taken + (loaded if path in outputs else []))
             if isinstance(source, Standard) and _is_standard_input(path):
                 raise InputError(f"{path} is the standard input, and would be overwritten.")
             taken.append(path)

@@ -18,7 +18,7 @@ from stream_tpp.offline.simulation import example, simulated_frames, starts_of
 from stream_tpp.transport.kafka.options import ClientOptions
 from stream_tpp.transport.kafka.sink import TopicSink
 from stream_tpp.transport.locations import File, Topic, parse_location
-from stream_tpp.transport.sinks import check_writable
+from stream_tpp.transport.sinks import check_output
 from stream_tpp.transport.whole import write_all, write_whole
 
 _log = logging.getLogger(__name__)
@@ -27,9 +27,7 @@ _log = logging.getLogger(__name__)
 def simulate_to(options: SimulateOptions, model: ModelOptions, client: ClientOptions) -> None:
     place = parse_location(options.out)
     if isinstance(place, File):
-        check_writable(place.path)
-        if options.load and place.path.resolve() == Path(options.load).resolve():
-            raise InputError(f"{place} is named twice, and would be overwritten.")
+        check_output(place, [Path(options.load)] if options.load else [])
     starts = starts_of(_engines(options, model), options.key)
     frames = simulated_frames(
         starts, options.seconds, options.sequences, options.seed, options.method

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
@@ -23,8 +24,16 @@ class Sink(Protocol):
     def close(self) -> None: ...
 
 
-def check_writable(path: Path) -> None:
-    """Before any work is done, and without touching the file."""
+def check_output(file: File, taken: Iterable[Path] = ()) -> None:
+    if file.zipped:
+        raise InputError(f"{file}: zip files are read but not written. Try .csv.gz.")
+    check_writable(file.path, taken)
+
+
+def check_writable(path: Path, taken: Iterable[Path] = ()) -> None:
+    """Before any work is done, and without touching the file. `taken` are others in use."""
+    if not path.is_char_device() and path.resolve() in map(Path.resolve, taken):
+        raise InputError(f"{path} is named twice, and would be overwritten.")
     folder = path.resolve().parent
     if path.is_dir():
         raise InputError(f"{path} cannot be written: it is a folder.")

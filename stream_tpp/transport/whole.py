@@ -26,8 +26,6 @@ def write_whole(place: File | Standard, frames: Iterator[pl.DataFrame]) -> None:
     if isinstance(place, Standard) or (place.path.exists() and not place.path.is_file()):
         write_all(open_file_sink(place), frames)
         return
-    if place.zipped:
-        raise InputError(f"{place}: zip files are read but not written. Try .csv.gz.")
     path = place.path.resolve()
     with tempfile.TemporaryDirectory(prefix=".stream-tpp-", dir=path.parent) as folder:
         partial = dataclasses.replace(place, path=Path(folder, path.name))
